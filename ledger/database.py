@@ -1,0 +1,148 @@
+"""Connections and transactions. Any failure of the database leaves here as `unavailable`."""
+
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import sqlalchemy
+from sqlalchemy import exc
+
+from idledger.ledger import forks
+from idledger.ledger.dialects import READ_PATIENCE, Dialect, PostgreSQL, SQLite
+from idledger.ledger.errors import LedgerError, needs_replay
+from idledger.ledger.statements import Change, Rows, Statement
+
+
+class Connection:
+    def __init__(self, core: sqlalchemy.Connection, dialect: Dialect) -> None:
+        self.core = core
+        """For SQLAlchemy Core statements, in the same transaction."""
+        self.dialect = dialect
+        self.driver: Any = core.connection.driver_connection
+
+    def query(self, sql: str, *values: Any) -> list[Any]:
+        """Run SQL whose parameters are written $1, $2."""
+        return self.dialect.execute(self.driver, sql, values)
+
+    def select(self, statement: Statement, rows: Rows) -> list[Any]:
+        return self.dialect.select(self.driver, statement, rows) if rows else []
+
+    def change(self, *changes: Change) -> None:
+        """Make changes that do not depend on each other, in as few round trips as can be."""
+        self.dialect.change(self.driver, [change for change in changes if change[1]])
+
+    def lock_log(self) -> None:
+        """Become the only writer, until the transaction ends."""
+        self.dialect.lock_log(self.driver)
+
+    def allow(self, seconds: float) -> None:
+        """Let each further statement take this long."""
+        self.dialect.set_patience(self.driver, seconds)
+
+    def table_names(self) -> set[str]:
+        return set(sqlalchemy.inspect(self.core).get_table_names())
+
+
+class Database:
+    def __init__(self, url: str, *, create: bool = True) -> None:
+        self._cleanup = ExitStack()
+        self.dialect = self._dialect(url, create)
+        self.engine = self.dialect.engine
+        self._gate = threading.Lock()
+        forks.watch(self)
+
+    def _dialect(self, text: str, create: bool) -> Dialect:
+        try:
+            url = sqlalchemy.make_url(text)
+        except (exc.ArgumentError, ValueError):
+            url = None  # The error is not chained: it would quote the password.
+        backend = url and url.get_backend_name()
+        if url and backend in ("postgres", "postgresql"):
+            return PostgreSQL(url)
+        if url and backend == "sqlite":
+            if url.database in (None, "", ":memory:"):
+                # A file, because each connection to SQLite's memory is a database of its own.
+                folder = self._cleanup.enter_context(tempfile.TemporaryDirectory())
+                url, create = url.set(database=f"{folder}/scratch.db"), True
+            return SQLite(url.set(drivername="sqlite"), create=create)
+        raise LedgerError(
+            "invalid",
+            "the database URL must look like sqlite:///ids.db or postgresql://user@host/name",
+        )
+
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        """A connection on which each statement stands alone."""
+        try:
+            with self._gate:
+                pass
+            with self.engine.connect() as core:
+                connection = Connection(core, self.dialect)
+                try:
+                    yield connection
+                finally:
+                    if not core.invalidated and self.dialect.is_broken(connection.driver):
+                        core.invalidate()
+        except exc.TimeoutError as error:
+            raise LedgerError("unavailable", "all connections to the database are busy") from error
+        except exc.DBAPIError as error:
+            raise self._unavailable(error.orig or error) from error
+        except self.dialect.error as error:
+            raise self._unavailable(error) from error
+
+    @contextmanager
+    def transaction(self, *, lock: bool = True) -> Iterator[Connection]:
+        """Commits if the block ends well. With `lock`, it holds the log's lock from the start."""
+        with self.connect() as connection, self._rolled_back_on_error(connection):
+            self.dialect.begin(connection.driver, lock=lock)
+            yield connection
+            connection.query("COMMIT")
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """Reads that all see one moment, and hold up no writer."""
+        with self.connect() as connection, self._rolled_back_on_error(connection):
+            connection.query(self.dialect.begin_snapshot)
+            yield connection
+            connection.query("ROLLBACK")
+
+    @contextmanager
+    def _rolled_back_on_error(self, connection: Connection) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            try:
+                connection.driver.rollback()
+            except self.dialect.error:
+                connection.core.invalidate()  # Closing it ends the transaction just as well.
+            raise
+
+    def _unavailable(self, error: BaseException) -> LedgerError:
+        cause = str(error).strip().partition("\n")[0]
+        if self.dialect.is_missing_table(error):
+            return needs_replay(f"the projections are missing or malformed ({cause})")
+        return LedgerError("unavailable", f"the database failed: {cause}")
+
+    def close(self) -> None:
+        self.engine.dispose()
+        self._cleanup.close()
+
+    def before_fork(self) -> None:
+        self._gate.acquire()
+        if self.dialect.name == "sqlite":
+            # A child that inherits an open file believes that it holds the parent's locks.
+            deadline = time.monotonic() + READ_PATIENCE
+            pool: Any = self.engine.pool
+            while pool.checkedout() and time.monotonic() < deadline:
+                time.sleep(0.001)
+            self.engine.dispose()
+
+    def after_fork(self, *, child: bool) -> None:
+        if child:
+            self.engine.dispose(close=False)
+            self._cleanup.pop_all()
+        with suppress(RuntimeError):
+            self._gate.release()

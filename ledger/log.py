@@ -1,0 +1,116 @@
+"""The log: append-only, without gaps, each event chained to the one before by its hash."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pydantic import ValidationError
+from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, Text
+
+from idledger.ledger.database import Connection, Database
+from idledger.ledger.errors import LedgerError
+from idledger.ledger.events import AnyEvent, Event, decode
+from idledger.ledger.statements import Insert
+from idledger.ledger.tenures import turns_tenure
+
+GENESIS = "0" * 64
+PAGE = 5000
+
+# For queries. The migrations define the table, with its indexes and guards.
+events = Table(
+    "idledger_events",
+    MetaData(),
+    Column("position", BigInteger, primary_key=True),
+    Column("type", Text),
+    Column("uid", Text),
+    Column("version", Integer),
+    Column("workspace_uid", Text),
+    Column("scope", Text),
+    Column("name", Text),
+    Column("tenure", Integer),
+    Column("data", Text),
+    Column("hash", Text),
+)
+APPEND = Insert(events)
+
+Row = tuple[int, str, str, int, str, str | None, str | None, int | None, str, str]
+
+
+class Head(NamedTuple):
+    position: int = 0
+    hash: str = GENESIS
+    data: str | None = None
+
+
+class Damaged(LedgerError):
+    def __init__(self, position: int, symptom: str) -> None:
+        message = f"the log is damaged at position {position}: {symptom}"
+        super().__init__("invalid", message, position=position)
+
+
+def link(previous_hash: str, data: bytes) -> str:
+    return hashlib.sha256(previous_hash.encode() + data).hexdigest()
+
+
+def row(event: Event, data: str, digest: str) -> Row:
+    """An event as stored. All columns but `data` and `hash` are copies, for the indexes."""
+    scope = name = tenure = None
+    if turns_tenure(event):
+        scope, name, tenure = event.scope, event.name, event.tenure
+    return (
+        event.position, event.type, event.uid, event.version, event.workspace_uid,
+        scope, name, tenure, data, digest,
+    )  # fmt: skip
+
+
+def head(connection: Connection) -> Head:
+    query = "SELECT position, hash, data FROM idledger_events ORDER BY position DESC LIMIT 1"
+    return Head(*next(iter(connection.query(query)), ()))
+
+
+def rows_after(connection: Connection, position: int, limit: int = PAGE) -> list[Row]:
+    query = (
+        f"SELECT {', '.join(APPEND.columns)} FROM idledger_events "
+        "WHERE position > $1 ORDER BY position LIMIT $2"
+    )
+    return connection.query(query, position, limit)
+
+
+class Chain:
+    """Follows the log from its start, and refuses the first event that is not as it was written."""
+
+    def __init__(self) -> None:
+        self.position = 0
+        self.hash = GENESIS
+
+    def follow(self, data: str, digest: str) -> AnyEvent:
+        position = self.position + 1
+        if link(self.hash, data.encode()) != digest:
+            raise Damaged(position, "the event there is missing, or does not match its hash")
+        try:
+            event: AnyEvent = decode(data)
+        except ValidationError as error:
+            raise Damaged(position, "it holds no event that this release knows") from error
+        if event.position != position:
+            raise Damaged(position, f"the event there says that it is number {event.position}")
+        self.position, self.hash = position, digest
+        return event
+
+    def follow_rows(self, rows: list[Row]) -> list[AnyEvent]:
+        followed = []
+        for stored in rows:
+            event = self.follow(stored[8], stored[9])
+            if row(event, stored[8], stored[9]) != stored:
+                raise Damaged(self.position, "its indexed columns disagree with the event")
+            followed.append(event)
+        return followed
+
+    def pages(self, database: Database, until: int | None = None) -> Iterator[list[AnyEvent]]:
+        """The rest of the log. No connection is held between pages."""
+        while (limit := PAGE if until is None else min(PAGE, until - self.position)) > 0:
+            with database.connect() as connection:
+                rows = rows_after(connection, self.position, limit)
+            if rows:
+                yield self.follow_rows(rows)
+            if len(rows) < limit:
+                return

@@ -1,0 +1,110 @@
+"""Lets concurrent callers share one trip to the database: one commit, or one query."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+from idledger.ledger import forks
+from idledger.ledger.errors import LedgerError
+
+Ask = TypeVar("Ask")
+Answer = TypeVar("Answer")
+
+MOST_IN_ROUND = 256
+MOST_WAITING = 10_000
+
+
+class Rounds(Generic[Ask, Answer]):
+    """Runs one round at a time. A caller joins the next one, never one that has started.
+
+    A lone caller runs its round itself. A crowd's rounds run in a thread, `pause` apart.
+    """
+
+    def __init__(
+        self,
+        run: Callable[[list[Ask]], Sequence[Answer | Exception]],
+        *,
+        patience: float,
+        pause: float = 0.0,
+    ) -> None:
+        self._run = run
+        self._patience = patience
+        self._pause = pause
+        self._start_afresh()
+        forks.watch(self)
+
+    def _start_afresh(self) -> None:
+        self._mutex = threading.Lock()
+        self._busy = False
+        self._waiting: deque[tuple[Ask, Future[Answer], float]] = deque()
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="idledger")
+
+    def call(self, ask: Ask) -> Answer:
+        with self._mutex:
+            alone, self._busy = not self._busy, True
+        if not alone:
+            return self.submit(ask).result()
+        try:
+            (answer,) = self._run([ask])
+        finally:
+            with self._mutex:
+                self._busy = bool(self._waiting)
+                if self._busy:
+                    self._thread.submit(self._drain)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def submit(self, ask: Ask) -> Future[Answer]:
+        future: Future[Answer] = Future()
+        with self._mutex:
+            if len(self._waiting) >= MOST_WAITING:
+                raise _overloaded()
+            self._waiting.append((ask, future, time.monotonic() + self._patience))
+            if not self._busy:
+                self._busy = True
+                self._thread.submit(self._drain)
+        return future
+
+    def _drain(self) -> None:
+        while True:
+            with self._mutex:
+                count = min(len(self._waiting), MOST_IN_ROUND)
+                if not count:
+                    self._busy = False
+                    return
+                taken = [self._waiting.popleft() for _ in range(count)]
+            self._serve([entry for entry in taken if entry[1].set_running_or_notify_cancel()])
+            if count > 1 and self._pause:
+                time.sleep(self._pause)
+
+    def _serve(self, entries: list[tuple[Ask, Future[Answer], float]]) -> None:
+        now, served = time.monotonic(), []
+        for ask, future, deadline in entries:
+            if now > deadline:
+                future.set_exception(_overloaded())
+            else:
+                served.append((ask, future))
+        try:
+            answers = self._run([ask for ask, _ in served]) if served else []
+        except Exception as error:  # noqa: BLE001 - each caller raises it
+            answers = [error] * len(served)
+        for (_, future), answer in zip(served, answers, strict=True):
+            if isinstance(answer, Exception):
+                future.set_exception(answer)
+            else:
+                future.set_result(answer)
+
+    def before_fork(self) -> None:
+        """Nothing to prepare: the child drops the parent's callers."""
+
+    def after_fork(self, *, child: bool) -> None:
+        if child:
+            self._start_afresh()
+
+
+def _overloaded() -> LedgerError:
+    return LedgerError("unavailable", "the database is not keeping up; nothing was done")

@@ -1,0 +1,202 @@
+"""The one write path: lock, decide, append, project, commit."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Protocol
+
+from idledger.ledger.application import Identities
+from idledger.ledger.clock import Clock
+from idledger.ledger.commands import Command
+from idledger.ledger.database import Connection, Database
+from idledger.ledger.decisions import Outcome, decide
+from idledger.ledger.dialects import LOCK_PATIENCE
+from idledger.ledger.draft import Draft, TooSoon
+from idledger.ledger.errors import LedgerError
+from idledger.ledger.events import Event, decode
+from idledger.ledger.names import require_text
+from idledger.ledger.previews import Preview, preview
+from idledger.ledger.recorder import Recorder
+from idledger.ledger.rounds import Rounds
+from idledger.ledger.statements import Change
+from idledger.ledger.tenures import LEASE, SKEW
+
+MAX_COMMANDS = 250_000
+MAX_ACTOR = 512
+CHUNK = 2000
+"""Commands that are read for, decided and stored together."""
+SHARED = 50
+"""A call with more commands than this gets a transaction of its own."""
+LONGEST_WAIT = 10.0
+"""Seconds for which a claim waits for a release to settle before the caller is asked to retry."""
+SECONDS_PER_COMMAND = 0.0002
+
+
+class Projections(Protocol):
+    def require_current(self, connection: Connection) -> None: ...
+
+    def apply(self, connection: Connection, events: Sequence[Event], *also: Change) -> None: ...
+
+    def aliases(self, connection: Connection, uids: Iterable[str]) -> dict[str, list[str]]: ...
+
+
+@dataclass(slots=True)
+class Call:
+    """One caller's commands, which all happen or none does."""
+
+    commands: Sequence[Command]
+    actor: str
+    batch: bool = False
+    """A batch's refusals give their row, and its receipt has no aliases."""
+    progress: Callable[[int], None] | None = None
+    """Told how many commands have been decided."""
+    waited_for: float = 0
+
+    def __post_init__(self) -> None:
+        require_text(self.actor, "the actor", MAX_ACTOR)
+        if len(self.commands) > MAX_COMMANDS:
+            raise LedgerError("too_large", f"a batch may have {MAX_COMMANDS:,} commands at most")
+
+
+@dataclass(slots=True)
+class Receipt:
+    outcomes: list[Outcome]
+    aliases: dict[str, list[str]] = field(default_factory=dict)
+
+
+class _Overran(Exception):
+    """A transaction that set a fence took so long that keys minted meanwhile could pass it."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+class Writer:
+    def __init__(self, database: Database, projections: Projections, clock: Clock) -> None:
+        self.on_commit: list[Callable[[float], None]] = []
+        """Called after each commit, with the seconds that its transaction took."""
+        self._database = database
+        self._projections = projections
+        self._clock = clock
+        self._rounds = Rounds[Call, Receipt](self._commit, patience=LOCK_PATIENCE)
+
+    def write(self, call: Call) -> Receipt:
+        while True:
+            try:
+                if len(call.commands) <= SHARED:
+                    return self._rounds.call(call)
+                (result,) = self._commit([call])
+                if isinstance(result, Exception):
+                    raise result
+                return result
+            except TooSoon as wait:
+                if wait.seconds > LONGEST_WAIT:
+                    raise LedgerError(
+                        "unavailable",
+                        f"that name was just released and is free in {wait.seconds:.0f} seconds",
+                    ) from None
+                self._clock.sleep(max(wait.seconds, LEASE))
+                call.waited_for = wait.position
+
+    def rehearse(self, call: Call) -> Receipt:
+        """Decide as `write` would, and store nothing."""
+        with self._database.snapshot() as connection:
+            return Receipt(self._rehearse(connection, call)[2])
+
+    def preview(self, command: Command) -> Preview:
+        with self._database.snapshot() as connection:
+            draft, recorder, (outcome,) = self._rehearse(connection, Call([command], "preview"))
+            return preview(draft, command, outcome, recorder.drain()[0])
+
+    def _rehearse(
+        self, connection: Connection, call: Call
+    ) -> tuple[Draft, Recorder, list[Outcome]]:
+        draft, recorder = self._open(connection, allowance=0)
+        call.waited_for = math.inf
+        return draft, recorder, _decide(draft, call, flush=draft.save)
+
+    def _commit(self, calls: list[Call]) -> list[Receipt | Exception]:
+        count = sum(len(call.commands) for call in calls)
+        allowance = count * SECONDS_PER_COMMAND if count > CHUNK else 0.0
+        for _ in range(4):
+            started = self._clock.monotonic()
+            try:
+                with self._database.transaction() as connection:
+                    results = self._transact(connection, calls, allowance)
+            except _Overran as overran:
+                allowance = 2 * overran.seconds
+                continue
+            for listener in self.on_commit:
+                listener(self._clock.monotonic() - started)
+            return results
+        raise LedgerError("unavailable", "the database is too slow to release a name safely")
+
+    def _transact(
+        self, connection: Connection, calls: list[Call], allowance: float
+    ) -> list[Receipt | Exception]:
+        stamped = self._clock.monotonic()
+        draft, recorder = self._open(connection, allowance)
+        checked = False
+
+        def flush() -> None:
+            nonlocal checked
+            if not checked:
+                self._projections.require_current(connection)
+                checked = True
+            draft.save()
+            events, changes = recorder.drain()
+            if events:
+                self._projections.apply(connection, events, *changes)
+
+        results: list[Receipt | Exception] = []
+        if len(calls) == 1:
+            # Its refusal rolls the transaction back, so a long batch can be stored as it goes.
+            results.append(Receipt(_decide(draft, calls[0], flush)))
+        else:
+            draft.prefetch([command for call in calls for command in call.commands])
+            for call in calls:
+                try:
+                    results.append(Receipt(_decide(draft, call, flush)))
+                except (LedgerError, TooSoon) as refusal:
+                    results.append(refusal)
+        receipts = [
+            result
+            for call, result in zip(calls, results, strict=True)
+            if isinstance(result, Receipt) and not call.batch
+        ]
+        if any(isinstance(result, Receipt) for result in results):
+            flush()
+        uids = {o.entity.uid for r in receipts for o in r.outcomes if o.entity.version > 1}
+        aliases = self._projections.aliases(connection, uids)
+        for receipt in receipts:
+            receipt.aliases = aliases
+        elapsed = self._clock.monotonic() - stamped
+        if draft.fenced and elapsed > allowance + SKEW / 2:
+            raise _Overran(elapsed)
+        return results
+
+    def _open(self, connection: Connection, allowance: float) -> tuple[Draft, Recorder]:
+        recorder = Recorder(connection)
+        at = datetime.fromtimestamp(self._clock.now(), UTC)
+        if recorder.head.data is not None:
+            at = max(at, decode(recorder.head.data).at)  # Times never go back along the log.
+        return Draft(Identities(recorder), at, allowance), recorder
+
+
+def _decide(draft: Draft, call: Call, flush: Callable[[], None]) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    with draft.call(call.actor, call.waited_for):
+        for start in range(0, len(call.commands), CHUNK):
+            if start:
+                flush()
+            chunk = call.commands[start : start + CHUNK]
+            draft.prefetch(chunk)
+            try:
+                for command in chunk:
+                    outcomes.append(decide(draft, command))  # noqa: PERF401 - counted on failure
+            except LedgerError as error:
+                raise error.in_row(len(outcomes) + 1) if call.batch else error from None
+            if call.progress:
+                call.progress(len(outcomes))
+    return outcomes
