@@ -1,0 +1,1 @@
+"""All that follows from the log: the name tables, the resolver, history and replay."""

@@ -1,0 +1,19 @@
+"""The tables in service, as the write path sees them."""
+
+from collections.abc import Iterable
+
+from idledger.ledger.database import Connection
+from idledger.projections import entities, resolver
+from idledger.projections.projector import Projector
+from idledger.projections.tables import LIVE
+
+
+class CurrentProjections(Projector):
+    def __init__(self) -> None:
+        super().__init__(LIVE)
+
+    def require_current(self, connection: Connection) -> None:
+        resolver.checkpoint(connection)
+
+    def aliases(self, connection: Connection, uids: Iterable[str]) -> dict[str, list[str]]:
+        return entities.newest_aliases(connection, uids)

@@ -1,0 +1,67 @@
+"""Points merged peers and their names straight at the survivor, however long the chain."""
+
+from idledger.ledger.database import Connection
+from idledger.ledger.statements import Statement
+from idledger.projections.tables import Tables
+
+
+class Survivors:
+    def __init__(self, tables: Tables) -> None:
+        names, aliases = tables.live_names.name, tables.aliases.name
+        self._relatives = Statement(
+            f"""
+            WITH RECURSIVE above (uid) AS (
+                SELECT uid FROM {{given}}
+                UNION SELECT n.merged_into FROM above CROSS JOIN {names} n WHERE n.uid = above.uid
+            ), below (uid) AS (
+                SELECT uid FROM {{given}}
+                UNION SELECT n.uid FROM below CROSS JOIN {names} n WHERE n.merged_into = below.uid
+            )
+            SELECT n.uid, n.merged_into, n.survivor
+            FROM (SELECT uid FROM above UNION SELECT uid FROM below) found CROSS JOIN {names} n
+            WHERE n.uid = found.uid
+            """,
+            uid="key",
+        )
+        self._point_peers = Statement(
+            f"""
+            UPDATE {names} AS n SET survivor = nullif(given.survivor, n.uid)
+            FROM {{given}} WHERE n.uid = given.uid
+            """,
+            uid="text",
+            survivor="key",
+        )
+        self._point_aliases = Statement(
+            f"""
+            UPDATE {aliases} AS a SET uid = given.survivor
+            FROM {{given}} WHERE a.uid = given.former AND a.owner = given.owner
+            """,
+            owner="text",
+            former="text",
+            survivor="text",
+        )
+
+    def settle(self, connection: Connection, moved: set[str]) -> None:
+        """Follow up on peers that were merged or unmerged, and on all that leads to them."""
+        relatives = connection.select(self._relatives, [(uid,) for uid in moved])
+        survivors = _ends({uid: merged_into for uid, merged_into, _ in relatives})
+        peers, aliases = [], []
+        for uid, _, recorded in relatives:
+            former, survivor = recorded or uid, survivors[uid]
+            if former != survivor:
+                peers.append((uid, survivor))
+            if former != survivor or uid in moved:
+                # The projector writes a new alias as leading to its owner.
+                aliases += [(uid, old, survivor) for old in {former, uid} - {survivor}]
+        connection.change((self._point_peers, peers), (self._point_aliases, aliases))
+
+
+def _ends(merged_into: dict[str, str | None]) -> dict[str, str]:
+    """Where each uid's chain ends. Each link is walked once."""
+    ends: dict[str, str] = {}
+    for start in merged_into:
+        path, uid = [start], start
+        while uid not in ends and (uid := merged_into.get(uid) or uid) != path[-1]:
+            path.append(uid)
+        ends.update(dict.fromkeys(path, ends.get(uid, uid)))
+    return ends
