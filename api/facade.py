@@ -1,0 +1,359 @@
+"""The public verbs. HTTP, the console and the command line are thin skins on these."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, Self, overload
+
+from idledger.api import settings
+from idledger.api.keys.claims import Signer
+from idledger.api.keys.decision import Caller, Decision
+from idledger.api.keys.minting import Minter
+from idledger.api.keys.verifier import AsyncIsMember, IsMember, Verifier
+from idledger.ledger.clock import Clock
+from idledger.ledger.commands import Command, Op
+from idledger.ledger.database import Database
+from idledger.ledger.errors import LedgerError
+from idledger.ledger.events import AnyEvent
+from idledger.ledger.names import Address, Kind
+from idledger.ledger.previews import Preview
+from idledger.ledger.writer import Call, Writer
+from idledger.projections import entities, history, replay
+from idledger.projections.cache import Cache
+from idledger.projections.entities import Entity
+from idledger.projections.facts import Located
+from idledger.projections.pages import DEFAULT_PAGE, Page
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What `connect` wires together. Not a public interface."""
+
+    database: Database
+    clock: Clock
+    writer: Writer
+    cache: Cache
+    signer: Signer
+    verifier: Verifier
+    minter: Minter
+
+
+@dataclass(frozen=True, slots=True)
+class Applied:
+    """What one command of a batch left behind. `changed` is false if it was already true."""
+
+    op: Op
+    kind: Kind
+    id: str
+    uid: str
+    workspace_uid: str
+    version: int
+    changed: bool
+
+
+class Ledger:
+    """Everything is addressed by a workspace, and optionally a peer or a session.
+
+    Each of those may be a live name, an alias or a uid.
+    """
+
+    def __init__(self, parts: Parts) -> None:
+        self.parts = parts
+        self._verifier = parts.verifier
+        self._actor = settings.system_user()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.parts.database.close()
+
+    # Commands
+
+    def create(
+        self,
+        workspace: str,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        uid: str | None = None,
+        reason: str | None = None,
+        actor: str | None = None,
+    ) -> Entity:
+        """Create an entity, or return the one whose live name this is."""
+        address = Address.of(workspace, peer, session)
+        return self.execute(Command("create", address, uid=uid, reason=reason), actor)[0]
+
+    def rename(
+        self,
+        workspace: str,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        to: str,
+        expected_version: int | None = None,
+        reason: str | None = None,
+        actor: str | None = None,
+    ) -> Entity:
+        """Give an entity a new live name. The old one becomes an alias."""
+        address = Address.of(workspace, peer, session)
+        command = Command("rename", address, to, expected_version=expected_version, reason=reason)
+        return self.execute(command, actor)[0]
+
+    @overload
+    def merge(
+        self, workspace: str, *, peer: str, into: str, dry_run: Literal[False] = False,
+        expected_version: int | None = None, reason: str | None = None, actor: str | None = None,
+    ) -> Entity: ...  # fmt: skip
+
+    @overload
+    def merge(
+        self, workspace: str, *, peer: str, into: str, dry_run: Literal[True],
+        expected_version: int | None = None, reason: str | None = None, actor: str | None = None,
+    ) -> Preview: ...  # fmt: skip
+
+    def merge(
+        self,
+        workspace: str,
+        *,
+        peer: str,
+        into: str,
+        dry_run: bool = False,
+        expected_version: int | None = None,
+        reason: str | None = None,
+        actor: str | None = None,
+    ) -> Entity | Preview:
+        """Lead a peer's names, uid and keys to another peer, and return that survivor."""
+        address = Address.of(workspace, peer)
+        command = Command("merge", address, into, expected_version=expected_version, reason=reason)
+        return self.preview(command) if dry_run else self.execute(command, actor)[0]
+
+    @overload
+    def unmerge(
+        self, workspace: str, *, peer: str, to: str | None = None, dry_run: Literal[False] = False,
+        expected_version: int | None = None, reason: str | None = None, actor: str | None = None,
+    ) -> Entity: ...  # fmt: skip
+
+    @overload
+    def unmerge(
+        self, workspace: str, *, peer: str, to: str | None = None, dry_run: Literal[True],
+        expected_version: int | None = None, reason: str | None = None, actor: str | None = None,
+    ) -> Preview: ...  # fmt: skip
+
+    def unmerge(
+        self,
+        workspace: str,
+        *,
+        peer: str,
+        to: str | None = None,
+        dry_run: bool = False,
+        expected_version: int | None = None,
+        reason: str | None = None,
+        actor: str | None = None,
+    ) -> Entity | Preview:
+        """Give a merged peer back its uid, its keys and the names that it still holds."""
+        address = Address.of(workspace, peer)
+        command = Command("unmerge", address, to, expected_version=expected_version, reason=reason)
+        return self.preview(command) if dry_run else self.execute(command, actor)[0]
+
+    def add_alias(
+        self,
+        workspace: str,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        name: str,
+        expected_version: int | None = None,
+        reason: str | None = None,
+        actor: str | None = None,
+    ) -> Entity:
+        """Let an entity be found by one more name, which may be any printable text."""
+        address = Address.of(workspace, peer, session)
+        command = Command("alias", address, name, expected_version=expected_version, reason=reason)
+        return self.execute(command, actor)[0]
+
+    def release(
+        self,
+        workspace: str,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        name: str,
+        expected_version: int | None = None,
+        reason: str | None = None,
+        actor: str | None = None,
+    ) -> Entity:
+        """Free one of an entity's aliases for others. Keys minted for it stay with the entity."""
+        address = Address.of(workspace, peer, session)
+        command = Command(
+            "release", address, name, expected_version=expected_version, reason=reason
+        )
+        return self.execute(command, actor)[0]
+
+    def delete(
+        self,
+        workspace: str,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        release: bool = False,
+        expected_version: int | None = None,
+        reason: str | None = None,
+        actor: str | None = None,
+    ) -> Entity:
+        """End an entity and its keys. Its tombstone keeps its names, unless they are released."""
+        address = Address.of(workspace, peer, session)
+        command = Command(
+            "delete", address, release=release, expected_version=expected_version, reason=reason
+        )
+        return self.execute(command, actor)[0]
+
+    def execute(self, command: Command, actor: str | None = None) -> tuple[Entity, bool]:
+        """Run one command. Returns its entity, and whether anything changed."""
+        receipt = self.parts.writer.write(Call([command], actor or self._actor))
+        (outcome,) = receipt.outcomes
+        return entities.from_outcome(outcome, receipt.aliases), outcome.changed
+
+    def preview(self, command: Command) -> Preview:
+        return self.parts.writer.preview(command)
+
+    def execute_all(
+        self,
+        commands: Sequence[Command],
+        *,
+        dry_run: bool = False,
+        actor: str | None = None,
+        progress: Callable[[int], None] | None = None,
+    ) -> builtins.list[Applied]:
+        """Run commands in order, all or nothing. A refusal has its `row`, counted from 1."""
+        call = Call(commands, actor or self._actor, batch=True, progress=progress)
+        receipt = self.parts.writer.rehearse(call) if dry_run else self.parts.writer.write(call)
+        return [
+            Applied(command.op, e.kind, e.name, e.uid, e.workspace_uid, e.version, changed)
+            for command, (e, _, changed) in zip(commands, receipt.outcomes, strict=True)
+        ]
+
+    # Reading
+
+    def resolve(
+        self, workspace: str, *, peer: str | None = None, session: str | None = None
+    ) -> Entity:
+        """The entity that a reference leads to."""
+        address = Address.of(workspace, peer, session)
+        found = self._locate(address)
+        with self.parts.database.connect() as connection:
+            return entities.read(connection, address.kind, found.workspace, found.survivor.uid)
+
+    def list(
+        self,
+        workspace: str | None = None,
+        *,
+        kind: Literal["peer", "session"] = "peer",
+        limit: int = DEFAULT_PAGE,
+        cursor: str | None = None,
+    ) -> Page[Entity]:
+        """Live workspaces, or one workspace's peers or sessions, in order of name."""
+        if kind not in ("peer", "session"):
+            raise LedgerError("invalid", "a workspace holds two kinds: peer and session")
+        within = self.parts.cache.ask(
+            lambda facts: None if workspace is None else facts.locate(Address.of(workspace)).owner
+        )
+        with self.parts.database.connect() as connection:
+            return entities.page(connection, kind if within else "workspace", within, limit, cursor)
+
+    def history(
+        self,
+        workspace: str,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> Page[AnyEvent]:
+        """An entity's events, oldest first, with those of the peers merged into it."""
+        found = self._locate(Address.of(workspace, peer, session), past=True)
+        with self.parts.database.connect() as connection:
+            return history.events_of(connection, found.survivor.uid, limit, cursor)
+
+    def _locate(self, address: Address, *, past: bool = False) -> Located:
+        return self.parts.cache.ask(lambda facts: facts.locate(address, past=past))
+
+    # Keys
+
+    def mint(
+        self,
+        workspace: str | None = None,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        version: int = 2,
+        admin: bool = False,
+        support: str | None = None,
+        operator: str | None = None,
+        expires_at: datetime | None = None,
+    ) -> str:
+        """A key for an entity, an admin key, or a staff key for the person named."""
+        minter = self.parts.minter
+        powers = sum((admin, support is not None, operator is not None))
+        narrow = peer is not None or session is not None
+        if powers > 1 or (powers and narrow) or (admin and workspace is not None):
+            raise LedgerError(
+                "invalid", "mint one kind of key: admin, support, operator, or for an entity"
+            )
+        if admin:
+            return minter.admin(expires_at)
+        if support is not None:
+            return minter.staff("support", support, workspace, expires_at)
+        if operator is not None:
+            return minter.staff("operator", operator, workspace, expires_at)
+        if workspace is None:
+            raise LedgerError("invalid", "name a workspace, or ask for an admin or a staff key")
+        return minter.scoped(Address.of(workspace, peer, session), version, expires_at)
+
+    def check(
+        self,
+        key: str,
+        workspace: str | None = None,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        admin: bool = False,
+        is_member: IsMember | None = None,
+    ) -> Decision:
+        """May this key act here? Never raises for a bad key or an outage: the denial says why."""
+        asked = (key, workspace, peer, session, admin)
+        known = self._verifier.recall(asked)
+        return self._verifier.check(asked, is_member) if known is None else known
+
+    async def acheck(
+        self,
+        key: str,
+        workspace: str | None = None,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        admin: bool = False,
+        is_member: AsyncIsMember | None = None,
+    ) -> Decision:
+        """As `check`, without blocking the event loop."""
+        asked = (key, workspace, peer, session, admin)
+        known = self._verifier.recall(asked)
+        return await self._verifier.acheck(asked, is_member) if known is None else known
+
+    def authenticate(self, key: str) -> Caller:
+        """Whose key this is, for routes that name nothing. Raises if it is not a working key."""
+        return self._verifier.authenticate(key)
+
+    # Operating
+
+    def replay(self, *, progress: replay.Progress | None = None) -> replay.Replayed:
+        """Rebuild the projections from the log, while the ledger stays in service."""
+        replayed = replay.replay(self.parts.database, progress)
+        self.parts.cache.expire()
+        return replayed

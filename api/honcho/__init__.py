@@ -1,0 +1,1 @@
+"""Renames and merges in an unmodified Honcho."""

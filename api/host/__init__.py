@@ -1,0 +1,1 @@
+"""Keeps the ledger and a host application in step."""

@@ -1,0 +1,1 @@
+"""Keys: what they say, how they are made, and what they may reach."""

@@ -1,0 +1,153 @@
+"""Signs keys, and reads every version of their claims into one kind of grant."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+import jwt
+from jwt.utils import base64url_encode
+from pydantic_core import from_json
+
+from idledger.api.settings import JWT_SECRET
+from idledger.ledger.errors import LedgerError
+from idledger.ledger.names import is_text
+
+Role = Literal["support", "operator"]
+KeyKind = Literal["admin", "operator", "support", "workspace", "peer", "session", "unscoped"]
+
+ALGORITHM = "HS256"
+AUDIENCE = "idledger"
+MAX_KEY = 8192
+
+
+class Grant(NamedTuple):
+    """What a key says. In version 1 its scopes are names; in version 2, uids."""
+
+    kind: KeyKind
+    version: int
+    workspace: str | None
+    peer: str | None
+    session: str | None
+    minted: float | None
+    expires: float
+    not_before: float
+    subject: str | None
+
+    @property
+    def staff(self) -> bool:
+        return self.kind in ("operator", "support")
+
+
+class Signer:
+    def __init__(self, secret: str | None) -> None:
+        self._jws = jwt.PyJWS([ALGORITHM])
+        # Prepared once, since PyJWT would otherwise inspect the secret anew for every key.
+        encoded = base64url_encode((secret or "").encode()).decode()
+        self._key = jwt.PyJWK({"kty": "oct", "k": encoded}, ALGORITHM) if secret else None
+
+    def require_secret(self) -> jwt.PyJWK:
+        if self._key is None:
+            raise LedgerError(
+                "unavailable", f"keys need a secret: set {JWT_SECRET}, or run `idledger init`"
+            )
+        return self._key
+
+    def sign(self, claims: dict[str, Any]) -> str:
+        key = jwt.encode(claims, self.require_secret().key, ALGORITHM)
+        if len(key) > MAX_KEY:
+            raise LedgerError("too_large", f"the key would be over {MAX_KEY} characters long")
+        return key
+
+    def claims(self, key: object) -> dict[str, Any]:
+        """The claims of a key whose signature is good. Their meaning is not checked yet."""
+        secret = self.require_secret()
+        if not key or not isinstance(key, str):
+            raise _invalid("no key was given")
+        if len(key) > MAX_KEY:
+            raise _invalid(f"the key is over {MAX_KEY} characters long")
+        try:
+            claims = from_json(self._jws.decode(key, secret, [ALGORITHM]), allow_inf_nan=False)
+        except (jwt.PyJWTError, ValueError, TypeError, RecursionError):
+            raise _invalid("the key is malformed, or not signed by HS256 with our secret") from None
+        if not isinstance(claims, dict):
+            raise _invalid("the key's claims are not a JSON object")
+        return claims
+
+
+def grant_from(claims: dict[str, Any]) -> Grant:
+    present = {claim: value for claim, value in claims.items() if value is not None and value != ""}
+    version, admin = present.get("v", 1), present.get("ad", False)
+    if type(version) is not int or version not in (1, 2):
+        raise _invalid("the key's claim `v` must be 1 or 2")
+    if type(admin) is not bool:
+        raise _invalid("the key's claim `ad` must be true or false")
+    workspace, peer, session = _text(present, "w"), _text(present, "p"), _text(present, "s")
+    if (peer or session) and not workspace:
+        raise _invalid("the key names a peer or a session, but no workspace")
+    subject = _text(present, "sub")
+    kind: KeyKind
+    if "aud" in present:
+        kind = _role(present, subject)
+    elif admin:
+        kind = "admin"
+    else:
+        kind = (
+            "session" if session else "peer" if peer else "workspace" if workspace else "unscoped"
+        )
+    expires, not_before = _time(present, "exp", math.inf), _time(present, "nbf", -math.inf)
+    return Grant(
+        kind, version, workspace, peer, session, _minted(present), expires, not_before, subject
+    )
+
+
+def require_in_date(grant: Grant, now: float) -> None:
+    if now >= grant.expires:
+        raise LedgerError("expired_key", "the key has expired")
+    if now < grant.not_before:
+        raise _invalid("the key is not valid yet")
+
+
+def _role(claims: dict[str, Any], subject: str | None) -> Role:
+    if claims["aud"] != AUDIENCE:
+        raise _invalid("the key is meant for another audience")
+    role = claims.get("role")
+    if role not in ("support", "operator") or not subject or "p" in claims or "s" in claims:
+        raise _invalid(
+            "a staff key has a `sub`, a `role` of support or operator, and no `p` or `s`"
+        )
+    return "operator" if role == "operator" else "support"
+
+
+def _text(claims: dict[str, Any], claim: str) -> str | None:
+    value = claims.get(claim)
+    if value is None or is_text(value):
+        return value
+    raise _invalid(f"the key's claim `{claim}` must be text of at most 512 characters")
+
+
+def _minted(claims: dict[str, Any]) -> float | None:
+    if "t" not in claims:
+        return _time(claims, "iat", 0) if "iat" in claims else None
+    # Hosts accept any text here. A key whose text is no time is treated as having none.
+    return _iso(_text(claims, "t") or "")
+
+
+def _time(claims: dict[str, Any], claim: str, absent: float) -> float:
+    value = claims.get(claim, absent)
+    if isinstance(value, str):
+        value = _iso(value)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise _invalid(f"the key's claim `{claim}` must be a number or an ISO 8601 time")
+    return value
+
+
+def _iso(text: str) -> float | None:
+    try:
+        moment = datetime.fromisoformat(text)
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
+def _invalid(message: str) -> LedgerError:
+    return LedgerError("invalid_key", message)

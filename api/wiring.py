@@ -1,0 +1,41 @@
+"""The one place where the parts are put together."""
+
+from idledger.api import settings
+from idledger.api.facade import Ledger, Parts
+from idledger.api.keys.claims import Signer
+from idledger.api.keys.minting import Minter
+from idledger.api.keys.verifier import Verifier
+from idledger.ledger import schema
+from idledger.ledger.clock import Clock
+from idledger.ledger.database import Database
+from idledger.ledger.writer import Writer
+from idledger.projections.cache import Cache
+from idledger.projections.current import CurrentProjections
+from idledger.projections.tables import Tables
+
+
+def connect(
+    url: str | None = None,
+    *,
+    secret: str | None = None,
+    create: bool = True,
+    clock: Clock | None = None,
+) -> Ledger:
+    """Open a ledger. The result is safe to share between threads, and across a fork.
+
+    `url` and `secret` default to IDLEDGER_DATABASE_URL and IDLEDGER_JWT_SECRET. Only keys need
+    the secret. An empty database is set up, unless `create` is false.
+    """
+    clock = clock or Clock()
+    database = Database(url or settings.database_url(), create=create)
+    try:
+        schema.prepare(database, create=create, then=lambda new: Tables().create(new))
+    except BaseException:
+        database.close()
+        raise
+    signer = Signer(settings.setting(settings.JWT_SECRET) if secret is None else secret)
+    cache = Cache(database, clock)
+    writer = Writer(database, CurrentProjections(), clock)
+    writer.on_commit.append(cache.expire)
+    verifier, minter = Verifier(signer, cache, clock), Minter(signer, cache, clock)
+    return Ledger(Parts(database, clock, writer, cache, signer, verifier, minter))
