@@ -1,0 +1,1 @@
+"""Times idledger beside its peers. Run it with `scripts/bench`."""
