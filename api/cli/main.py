@@ -1,0 +1,30 @@
+"""The `idledger` command. Each module imports what a command needs inside it, to start quickly."""
+
+import typer
+
+from idledger.api.cli import audit, honcho, host
+from idledger.api.cli.failures import Commands
+from idledger.api.cli.options import examples
+
+app = typer.Typer(
+    name="idledger",
+    cls=Commands,
+    help="Rename and merge workspaces, peers and sessions without breaking one API key.",
+    epilog=examples(
+        "idledger init",
+        "idledger create acme",
+        "idledger rename acme --to acme-corp",
+        "idledger rename --help",
+    ),
+    no_args_is_help=True,
+    rich_markup_mode=None,  # Loading Rich would double the time that help takes.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.add_typer(audit.app)
+app.add_typer(host.app, name="host")
+app.add_typer(honcho.app, name="honcho")
+
+
+def main() -> None:
+    app()

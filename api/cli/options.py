@@ -1,0 +1,66 @@
+"""Arguments and options that commands share, and the ledger that they open."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from idledger.api.facade import Ledger
+
+WANTS_JSON = "idledger.json"
+
+_LONGEST_INPUT = 65_536
+
+
+def _remember_json(ctx: typer.Context, wanted: bool) -> bool:
+    ctx.meta[WANTS_JSON] = wanted
+    return wanted
+
+
+def _read_key(key: str | None) -> str | None:
+    if key == "-":
+        key = sys.stdin.buffer.read(_LONGEST_INPUT).decode("utf-8-sig", "replace")
+    return key and key.strip().removeprefix("Bearer ")
+
+
+Json = Annotated[
+    bool, typer.Option("--json", help="Print JSON, also for a refusal.", callback=_remember_json)
+]
+Workspace = Annotated[
+    str, typer.Argument(metavar="WORKSPACE", help="The workspace's name, alias or uid.")
+]
+AnyWorkspace = Annotated[
+    str | None, typer.Argument(metavar="[WORKSPACE]", help="The workspace's name, alias or uid.")
+]
+Peer = Annotated[
+    str | None, typer.Option("--peer", "-p", metavar="PEER", help="A peer in the workspace.")
+]
+Session = Annotated[
+    str | None,
+    typer.Option("--session", "-s", metavar="SESSION", help="A session in the workspace."),
+]
+Key = Annotated[
+    str,
+    typer.Argument(
+        metavar="KEY", help="The key, or - to read it from standard input.", callback=_read_key
+    ),
+]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why; kept in the history.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would happen; write nothing.")]
+Limit = Annotated[int, typer.Option(metavar="N", help="How many to show.")]
+Cursor = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Go on from where an earlier page ended.")
+]
+
+
+def open_ledger(*, create: bool = False) -> "Ledger":
+    """The ledger that the settings name. Only a command that can start one passes `create`."""
+    from idledger.api.wiring import connect
+
+    return connect(create=create)
+
+
+def examples(*lines: str) -> str:
+    """An epilog for a command's help. The \\b keeps the lines from being wrapped."""
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
