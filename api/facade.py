@@ -8,17 +8,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Self, overload
 
-from idledger.api import settings
+from idledger.api import formats, settings
 from idledger.api.keys.claims import Signer
 from idledger.api.keys.decision import Caller, Decision
 from idledger.api.keys.minting import Minter
 from idledger.api.keys.verifier import AsyncIsMember, IsMember, Verifier
+from idledger.api.times import When, parse_when
 from idledger.ledger.clock import Clock
 from idledger.ledger.commands import Command, Op
 from idledger.ledger.database import Database
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.events import AnyEvent
-from idledger.ledger.names import Address, Kind
+from idledger.ledger.names import WORKSPACES, Address, Kind
 from idledger.ledger.previews import Preview
 from idledger.ledger.writer import Call, Writer
 from idledger.projections import entities, history, replay
@@ -26,6 +27,7 @@ from idledger.projections.cache import Cache
 from idledger.projections.entities import Entity
 from idledger.projections.facts import Located
 from idledger.projections.pages import DEFAULT_PAGE, Page
+from idledger.projections.past import Past
 
 
 @dataclass(frozen=True)
@@ -223,6 +225,19 @@ class Ledger:
     def preview(self, command: Command) -> Preview:
         return self.parts.writer.preview(command)
 
+    def apply(
+        self,
+        source: formats.Source,
+        *,
+        dry_run: bool = False,
+        actor: str | None = None,
+        progress: Callable[[int], None] | None = None,
+    ) -> builtins.list[Applied]:
+        """Run a batch from a CSV or JSON Lines file, or from rows, all or nothing."""
+        batch = formats.load(source)
+        with batch.own_rows():
+            return self.execute_all(batch.commands, dry_run=dry_run, actor=actor, progress=progress)
+
     def execute_all(
         self,
         commands: Sequence[Command],
@@ -242,10 +257,20 @@ class Ledger:
     # Reading
 
     def resolve(
-        self, workspace: str, *, peer: str | None = None, session: str | None = None
+        self,
+        workspace: str,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        at: When | None = None,
     ) -> Entity:
-        """The entity that a reference leads to."""
+        """The entity that a reference leads to, or led to `at` a time or a position in the log."""
         address = Address.of(workspace, peer, session)
+        if at is not None:
+            when = parse_when(at)
+            with self.parts.database.connect() as connection:
+                now = Past(connection).holder(WORKSPACES, workspace)
+                return Past(connection, when).resolve(address, now)
         found = self._locate(address)
         with self.parts.database.connect() as connection:
             return entities.read(connection, address.kind, found.workspace, found.survivor.uid)

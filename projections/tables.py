@@ -57,7 +57,7 @@ class Tables:
             Column("position", BigInteger, primary_key=True, autoincrement=False),
             Column("scope", Key, nullable=False),
             Column("name", Key, nullable=False),
-            Column("folded", Key, nullable=False),
+            Column("folded", Key),  # For search. Null when an entity takes back its own alias.
             Column("live", Boolean, nullable=False),
             Column("at", Moment, nullable=False),
         )

@@ -1,0 +1,91 @@
+"""Folds events into periods: who held which name when, and who was merged into whom."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from idledger.ledger import events
+from idledger.ledger.events import AnyEvent
+
+Role = Literal["live", "alias"]
+
+
+@dataclass(slots=True)
+class NamePeriod:
+    """A time in which one entity held a name, as its live name or as an alias."""
+
+    name: str
+    uid: str
+    role: Role
+    began: AnyEvent
+    ended: AnyEvent | None = None
+
+
+@dataclass(slots=True)
+class MergePeriod:
+    """A time in which one peer was merged into another."""
+
+    began: events.Merged
+    ended: events.Unmerged | None = None
+
+
+class Periods:
+    """What some events of one scope add up to. Both lists are oldest first."""
+
+    def __init__(self, happened: Iterable[AnyEvent]) -> None:
+        self.names: list[NamePeriod] = []
+        self.merges: list[MergePeriod] = []
+        self.held: dict[str, NamePeriod] = {}
+        self.merged: dict[str, MergePeriod] = {}
+        self.created: dict[str, events.Created] = {}
+        self.deleted: dict[str, events.Deleted] = {}
+        self.called: dict[str, str] = {}
+        self.versions: dict[str, int] = {}
+        for event in happened:
+            self._add(event)
+
+    def family(self, uid: str) -> list[str]:
+        """The entity, and every peer that leads to it once the last event has happened."""
+        below: dict[str, list[str]] = {}
+        for peer, merge in self.merged.items():
+            below.setdefault(merge.began.into_uid, []).append(peer)
+        family = [uid]
+        for member in family:
+            family += below.get(member, ())
+        return family
+
+    def _add(self, event: AnyEvent) -> None:
+        self.versions[event.uid] = event.version
+        match event:
+            case events.Renamed():
+                self._begin(event, event.previous_name, "alias")
+                self._begin(event, event.name, "live")
+            case events.Created():
+                self.created[event.uid] = event
+                self._begin(event, event.name, "live")
+            case events.Aliased():
+                self._begin(event, event.name, "alias")
+            case events.Released():
+                self._end(event, event.name)
+            case events.Deleted():
+                self.deleted[event.uid] = event
+                self._begin(event, event.name, "alias")
+            case events.Merged():
+                self.merged[event.uid] = MergePeriod(event)
+                self.merges.append(self.merged[event.uid])
+                self._begin(event, event.name, "alias")
+            case events.Unmerged():
+                if event.uid in self.merged:
+                    self.merged.pop(event.uid).ended = event
+                self._begin(event, event.name, "live")
+
+    def _begin(self, event: AnyEvent, name: str, role: Role) -> None:
+        self._end(event, name)
+        self.held[name] = NamePeriod(name, event.uid, role, event)
+        self.names.append(self.held[name])
+        if role == "live":
+            self.called[event.uid] = name
+
+    def _end(self, event: AnyEvent, name: str) -> None:
+        if name in self.held:
+            self.held.pop(name).ended = event
