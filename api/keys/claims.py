@@ -1,11 +1,13 @@
 """Signs keys, and reads every version of their claims into one kind of grant."""
 
 import math
+import re
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import jwt
-from jwt.utils import base64url_encode
+from jwt.utils import base64url_decode
 from pydantic_core import from_json
 
 from idledger.api.settings import JWT_SECRET
@@ -18,6 +20,10 @@ KeyKind = Literal["admin", "operator", "support", "workspace", "peer", "session"
 ALGORITHM = "HS256"
 AUDIENCE = "idledger"
 MAX_KEY = 8192
+
+_HS256 = jwt.get_algorithm_by_name(ALGORITHM)
+# The signature's last letter has two spare bits. They must be zero, so that a key has one spelling.
+_COMPACT = re.compile(r"(([\w-]+=*)\.([\w-]+=*))\.([\w-]{42}[AEIMQUYcgkosw048])=?", re.ASCII)
 
 
 class Grant(NamedTuple):
@@ -40,38 +46,49 @@ class Grant(NamedTuple):
 
 class Signer:
     def __init__(self, secret: str | None) -> None:
-        self._jws = jwt.PyJWS([ALGORITHM])
-        # Prepared once, since PyJWT would otherwise inspect the secret anew for every key.
-        encoded = base64url_encode((secret or "").encode()).decode()
-        self._key = jwt.PyJWK({"kty": "oct", "k": encoded}, ALGORITHM) if secret else None
+        self._secret = secret.encode() if secret else None
 
-    def require_secret(self) -> jwt.PyJWK:
-        if self._key is None:
+    def require_secret(self) -> bytes:
+        if self._secret is None:
             raise LedgerError(
                 "unavailable", f"keys need a secret: set {JWT_SECRET}, or run `idledger init`"
             )
-        return self._key
+        return self._secret
 
     def sign(self, claims: dict[str, Any]) -> str:
-        key = jwt.encode(claims, self.require_secret().key, ALGORITHM)
+        key = jwt.encode(claims, self.require_secret(), ALGORITHM)
         if len(key) > MAX_KEY:
             raise LedgerError("too_large", f"the key would be over {MAX_KEY} characters long")
         return key
 
     def claims(self, key: object) -> dict[str, Any]:
-        """The claims of a key whose signature is good. Their meaning is not checked yet."""
+        """The claims of a key whose signature is good. Their meaning is not checked yet.
+
+        The signature comes first, by the one algorithm, so nothing unsigned is ever parsed.
+        """
         secret = self.require_secret()
         if not key or not isinstance(key, str):
             raise _invalid("no key was given")
         if len(key) > MAX_KEY:
             raise _invalid(f"the key is over {MAX_KEY} characters long")
+        parts = _COMPACT.fullmatch(key)
+        if not (parts and _HS256.verify(parts[1].encode(), secret, base64url_decode(parts[4]))):
+            raise _invalid("the key is malformed, or not signed by HS256 with our secret")
         try:
-            claims = from_json(self._jws.decode(key, secret, [ALGORITHM]), allow_inf_nan=False)
-        except (jwt.PyJWTError, ValueError, TypeError, RecursionError):
-            raise _invalid("the key is malformed, or not signed by HS256 with our secret") from None
+            _require_plain_hs256(parts[2])
+            claims = from_json(base64url_decode(parts[3]), allow_inf_nan=False)
+        except (jwt.PyJWTError, ValueError):
+            raise _invalid("the key's header or claims are malformed") from None
         if not isinstance(claims, dict):
             raise _invalid("the key's claims are not a JSON object")
         return claims
+
+
+@lru_cache(maxsize=16)  # All of a minter's keys have the same header.
+def _require_plain_hs256(segment: str) -> None:
+    header = jwt.get_unverified_header(f"{segment}..")
+    if header.get("alg") != ALGORITHM or "crit" in header or "b64" in header:
+        raise _invalid("the key's header must name HS256, and no extension")
 
 
 def grant_from(claims: dict[str, Any]) -> Grant:
