@@ -1,17 +1,18 @@
 """Connections and transactions. Any failure of the database leaves here as `unavailable`."""
 
+import os
+import shutil
 import tempfile
-import threading
-import time
+import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import sqlalchemy
 from sqlalchemy import exc
 
 from idledger.ledger import forks
-from idledger.ledger.dialects import READ_PATIENCE, Dialect, PostgreSQL, SQLite
+from idledger.ledger.dialects import LOCK_PATIENCE, Dialect, PostgreSQL, SQLite
 from idledger.ledger.errors import LedgerError, needs_replay
 from idledger.ledger.statements import Change, Rows, Statement
 
@@ -51,7 +52,9 @@ class Database:
         self._cleanup = ExitStack()
         self.dialect = self._dialect(url, create)
         self.engine = self.dialect.engine
-        self._gate = threading.Lock()
+        self._gate = forks.Gate()
+        self._quiet_at_fork = True
+        self._forked_in_use = False
         forks.watch(self)
 
     def _dialect(self, text: str, create: bool) -> Dialect:
@@ -61,11 +64,14 @@ class Database:
             url = None  # The error is not chained: it would quote the password.
         backend = url and url.get_backend_name()
         if url and backend in ("postgres", "postgresql"):
+            if "@" in f"{url.host}{url.database}":  # Errors would quote the password's tail.
+                raise LedgerError("invalid", "write an @ in the database URL's password as %40")
             return PostgreSQL(url)
         if url and backend == "sqlite":
             if url.database in (None, "", ":memory:"):
                 # A file, because each connection to SQLite's memory is a database of its own.
-                folder = self._cleanup.enter_context(tempfile.TemporaryDirectory())
+                folder = tempfile.mkdtemp(prefix="idledger-")
+                self._cleanup.callback(weakref.finalize(self, _remove, folder, os.getpid()))
                 url, create = url.set(database=f"{folder}/scratch.db"), True
             return SQLite(url.set(drivername="sqlite"), create=create)
         raise LedgerError(
@@ -76,10 +82,10 @@ class Database:
     @contextmanager
     def connect(self) -> Iterator[Connection]:
         """A connection on which each statement stands alone."""
+        if self._forked_in_use:
+            raise LedgerError("unavailable", "this process forked in mid-transaction: restart it")
         try:
-            with self._gate:
-                pass
-            with self.engine.connect() as core:
+            with self._gate, self.engine.connect() as core:
                 connection = Connection(core, self.dialect)
                 try:
                     yield connection
@@ -131,18 +137,20 @@ class Database:
         self._cleanup.close()
 
     def before_fork(self) -> None:
-        self._gate.acquire()
         if self.dialect.name == "sqlite":
             # A child that inherits an open file believes that it holds the parent's locks.
-            deadline = time.monotonic() + READ_PATIENCE
-            pool: Any = self.engine.pool
-            while pool.checkedout() and time.monotonic() < deadline:
-                time.sleep(0.001)
+            self._quiet_at_fork = self._gate.shut(LOCK_PATIENCE)
             self.engine.dispose()
 
     def after_fork(self, *, child: bool) -> None:
         if child:
+            self._forked_in_use |= not self._quiet_at_fork
+            self._gate = forks.Gate()
             self.engine.dispose(close=False)
-            self._cleanup.pop_all()
-        with suppress(RuntimeError):
-            self._gate.release()
+        else:
+            self._gate.open()
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child leaves its parent's ledger alone.
+        shutil.rmtree(folder, ignore_errors=True)

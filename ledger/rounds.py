@@ -4,7 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Generic, TypeVar
 
 from idledger.ledger import forks
@@ -15,6 +15,8 @@ Answer = TypeVar("Answer")
 
 MOST_IN_ROUND = 256
 MOST_WAITING = 10_000
+IDLE = 5.0
+"""Seconds for which the thread outlives its last round."""
 
 
 class Rounds(Generic[Ask, Answer]):
@@ -38,22 +40,24 @@ class Rounds(Generic[Ask, Answer]):
 
     def _start_afresh(self) -> None:
         self._mutex = threading.Lock()
-        self._busy = False
+        self._turn = threading.Condition(self._mutex)
+        self._running = False
+        self._has_thread = False
         self._waiting: deque[tuple[Ask, Future[Answer], float]] = deque()
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="idledger")
 
     def call(self, ask: Ask) -> Answer:
         with self._mutex:
-            alone, self._busy = not self._busy, True
+            if alone := not (self._running or self._waiting):
+                self._running = True
         if not alone:
             return self.submit(ask).result()
         try:
             (answer,) = self._run([ask])
         finally:
             with self._mutex:
-                self._busy = bool(self._waiting)
-                if self._busy:
-                    self._thread.submit(self._drain)
+                self._running = False
+                if self._waiting:
+                    self._turn.notify()
         if isinstance(answer, Exception):
             raise answer
         return answer
@@ -63,23 +67,32 @@ class Rounds(Generic[Ask, Answer]):
         with self._mutex:
             if len(self._waiting) >= MOST_WAITING:
                 raise _overloaded()
+            if not self._has_thread:
+                # Not an executor: those refuse work once the main thread has returned.
+                threading.Thread(target=self._drain, name="idledger", daemon=True).start()
+                self._has_thread = True
             self._waiting.append((ask, future, time.monotonic() + self._patience))
-            if not self._busy:
-                self._busy = True
-                self._thread.submit(self._drain)
+            if not self._running:
+                self._turn.notify()
         return future
 
     def _drain(self) -> None:
-        while True:
-            with self._mutex:
-                count = min(len(self._waiting), MOST_IN_ROUND)
-                if not count:
-                    self._busy = False
-                    return
-                taken = [self._waiting.popleft() for _ in range(count)]
+        while taken := self._next_round():
             self._serve([entry for entry in taken if entry[1].set_running_or_notify_cancel()])
-            if count > 1 and self._pause:
+            if len(taken) > 1 and self._pause:
                 time.sleep(self._pause)
+            with self._mutex:
+                self._running = False
+
+    def _next_round(self) -> list[tuple[Ask, Future[Answer], float]]:
+        """Empty once nobody has asked for a while, which ends the thread."""
+        with self._mutex:
+            while not self._turn.wait_for(lambda: self._waiting and not self._running, IDLE):
+                if not self._waiting:
+                    self._has_thread = False
+                    return []
+            self._running = True
+            return [self._waiting.popleft() for _ in range(min(len(self._waiting), MOST_IN_ROUND))]
 
     def _serve(self, entries: list[tuple[Ask, Future[Answer], float]]) -> None:
         now, served = time.monotonic(), []
@@ -88,12 +101,13 @@ class Rounds(Generic[Ask, Answer]):
                 future.set_exception(_overloaded())
             else:
                 served.append((ask, future))
+        answers: Sequence[Answer | BaseException]
         try:
             answers = self._run([ask for ask, _ in served]) if served else []
-        except Exception as error:  # noqa: BLE001 - each caller raises it
+        except BaseException as error:  # noqa: BLE001 - each caller raises it
             answers = [error] * len(served)
         for (_, future), answer in zip(served, answers, strict=True):
-            if isinstance(answer, Exception):
+            if isinstance(answer, BaseException):
                 future.set_exception(answer)
             else:
                 future.set_result(answer)
