@@ -31,29 +31,27 @@ class Survivors:
             uid="text",
             survivor="key",
         )
+        owners_survivor = f"(SELECT coalesce(survivor, uid) FROM {names} WHERE uid = a.owner)"
         self._point_aliases = Statement(
             f"""
-            UPDATE {aliases} AS a SET uid = given.survivor
-            FROM {{given}} WHERE a.uid = given.former AND a.owner = given.owner
+            UPDATE {aliases} AS a SET uid = {owners_survivor}
+            WHERE a.uid IN (SELECT uid FROM {{given}}) AND a.uid <> {owners_survivor}
             """,
-            owner="text",
-            former="text",
-            survivor="text",
+            uid="text",
         )
 
     def settle(self, connection: Connection, moved: set[str]) -> None:
         """Follow up on peers that were merged or unmerged, and on all that leads to them."""
         relatives = connection.select(self._relatives, [(uid,) for uid in moved])
         survivors = _ends({uid: merged_into for uid, merged_into, _ in relatives})
-        peers, aliases = [], []
+        peers = []
+        outdated = set(moved)  # The projector writes a new alias as leading to its owner.
         for uid, _, recorded in relatives:
-            former, survivor = recorded or uid, survivors[uid]
-            if former != survivor:
-                peers.append((uid, survivor))
-            if former != survivor or uid in moved:
-                # The projector writes a new alias as leading to its owner.
-                aliases += [(uid, old, survivor) for old in {former, uid} - {survivor}]
-        connection.change((self._point_peers, peers), (self._point_aliases, aliases))
+            if (former := recorded or uid) != survivors[uid]:
+                peers.append((uid, survivors[uid]))
+                outdated.add(former)
+        connection.change((self._point_peers, peers))
+        connection.change((self._point_aliases, [(uid,) for uid in outdated]))
 
 
 def _ends(merged_into: dict[str, str | None]) -> dict[str, str]:
