@@ -37,7 +37,14 @@ def claim(draft: Draft, taker: Aggregate, name: str) -> Claim:
     return _claim(name, last, max(draft.at.timestamp() - LEAD, last.until if last else -math.inf))
 
 
-def require_unheld(draft: Draft, kind: Kind, scope: str, name: str) -> None:
+def require_free_uid(draft: Draft, kind: Kind, scope: str, uid: str) -> None:
+    """A uid is a reference too, so supplying one is no way around the rules for names."""
+    if draft.exists(uid):
+        raise LedgerError("uid_taken", f"another entity has the uid {quoted(uid)}")
+    _vacant(draft, kind, scope, uid, taker=uid)
+
+
+def _require_unheld(draft: Draft, kind: Kind, scope: str, name: str) -> None:
     holder = draft.holder(scope, name)
     if holder is None:
         return
@@ -52,7 +59,7 @@ def require_unheld(draft: Draft, kind: Kind, scope: str, name: str) -> None:
 
 def _vacant(draft: Draft, kind: Kind, scope: str, name: str, taker: str | None) -> Tenure | None:
     """The name's last tenure, once it is certain that the name is free."""
-    require_unheld(draft, kind, scope, name)
+    _require_unheld(draft, kind, scope, name)
     if name != taker and draft.by_uid(scope, name) is not None:
         raise LedgerError("name_taken", f"{quoted(name)} is the uid of another {kind}")
     last = draft.tenure(scope, name)

@@ -33,6 +33,10 @@ class Command:
             raise _invalid(f"only peers can {self.op}: name a peer")
         if self.release and self.op != "delete":
             raise _invalid(f"{self.op} takes no `release`")
+        if type(self.release) is not bool:  # The text "false" would release the names.
+            raise _invalid(f"`release` must be true or false, not {quoted(self.release)}")
+        if self.expected_version is not None and type(self.expected_version) is not int:
+            raise _invalid(f"`expected_version` is a number, not {quoted(self.expected_version)}")
         if self.reason is not None and self.reason != "":
             require_text(self.reason, "the reason", MAX_REASON)
         if self.op == "create":

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from idledger.ledger import events
 from idledger.ledger.aggregates import Aggregate
-from idledger.ledger.claims import claim, claim_for_new, require_unheld
+from idledger.ledger.claims import claim, claim_for_new, require_free_uid
 from idledger.ledger.commands import Command, Op
 from idledger.ledger.draft import Draft
 from idledger.ledger.errors import LedgerError
@@ -50,9 +50,7 @@ def _create(draft: Draft, command: Command, workspace_uid: str) -> Aggregate:
     if holder and holder.live and holder.name == name and command.uid in (None, holder.uid):
         return holder
     if command.uid is not None:
-        if draft.exists(command.uid):
-            raise LedgerError("uid_taken", f"another entity has the uid {quoted(command.uid)}")
-        require_unheld(draft, kind, scope, command.uid)
+        require_free_uid(draft, kind, scope, command.uid)
     uid = command.uid or new_uid()
     return draft.create(kind, uid, workspace_uid or uid, **claim_for_new(draft, kind, scope, name))
 
@@ -136,12 +134,14 @@ def _release(draft: Draft, command: Command, entity: Aggregate) -> Aggregate:
 
 
 def _delete(draft: Draft, command: Command, entity: Aggregate) -> Aggregate:
+    names = draft.names_of(entity) if command.release else {}
     if not draft.survivor(entity).deleted:
         _require_actionable(draft, entity, command.expected_version)
         draft.record(events.Deleted, entity, name=entity.name, deleted_at=draft.happened_at)
-    if command.release:
-        for name, tenure in draft.names_of(entity).items():
-            _end(draft, name, tenure)
+    elif names:
+        _require_version(entity, command.expected_version)
+    for name, tenure in names.items():
+        _end(draft, name, tenure)
     return draft.survivor(draft.entity(entity.uid))
 
 

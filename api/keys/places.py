@@ -78,7 +78,7 @@ def place_claim(facts: Facts, scope: str | None, grant: Grant, claim: str) -> Pl
         place = _undated(facts, scope, claim)
     else:
         place = _dated(facts, scope, claim, grant.minted)
-    if place.owner is None:
+    if place.standing != "live":
         facts.tentative = True
     return place
 
@@ -89,13 +89,20 @@ def _dated(facts: Facts, scope: str, name: str, minted: float) -> Place:
         if tenure.since <= minted < tenure.until:
             return _reached(facts, scope, name, facts.entity(scope, tenure.owner), tenure)
     next_since = fact.tenures[-1].until if fact.tenures else -math.inf
-    return Place("unclaimed" if fact.holder is None and minted >= next_since else "no_tenure", name)
+    if fact.holder is None and minted >= next_since:
+        return _unclaimed(facts, scope, name)
+    return Place("no_tenure", name)
+
+
+def _unclaimed(facts: Facts, scope: str, name: str) -> Place:
+    """Nobody can create a name that is a uid, and a host would take it for that entity."""
+    return Place("no_tenure" if facts.by_uid(scope, name) else "unclaimed", name)
 
 
 def _undated(facts: Facts, scope: str, name: str) -> Place:
     tenures = facts.name(scope, name).tenures
     if not tenures:
-        return Place("unclaimed", name)
+        return _unclaimed(facts, scope, name)
     if any(tenure.released for tenure in tenures):
         return Place("undated", name)
     places = [_reached(facts, scope, name, facts.entity(scope, t.owner), t) for t in tenures]
