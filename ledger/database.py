@@ -39,6 +39,10 @@ class Connection:
         """Become the only writer, until the transaction ends."""
         self.dialect.lock_log(self.driver)
 
+    def by_index(self) -> None:
+        """Plan this transaction's statements as lookups by key, whatever the statistics say."""
+        self.dialect.by_index(self.driver)
+
     def allow(self, seconds: float) -> None:
         """Let each further statement take this long."""
         self.dialect.set_patience(self.driver, seconds)

@@ -66,6 +66,9 @@ class Dialect(ABC):
     def lock_log(self, driver: Any) -> None: ...
 
     @abstractmethod
+    def by_index(self, driver: Any) -> None: ...
+
+    @abstractmethod
     def lock_tables(self, driver: Any, names: Sequence[str]) -> None:
         """Keep readers out of tables that are about to be replaced, or fail soon."""
 
@@ -164,6 +167,9 @@ class SQLite(Dialect):
     def lock_log(self, driver: Any) -> None:
         """Any write transaction has the whole file."""
 
+    def by_index(self, driver: Any) -> None:
+        """Without statistics, SQLite takes every table to be large."""
+
     def lock_tables(self, driver: Any, names: Sequence[str]) -> None:
         """Readers keep their own snapshot of the file."""
 
@@ -259,6 +265,9 @@ class PostgreSQL(Dialect):
 
     def lock_log(self, driver: Any) -> None:
         self.execute(driver, _LOCK_LOG)
+
+    def by_index(self, driver: Any) -> None:
+        self.execute(driver, _BY_INDEX)
 
     def lock_tables(self, driver: Any, names: Sequence[str]) -> None:
         self.execute(driver, "SET LOCAL lock_timeout = '150ms'")

@@ -30,7 +30,7 @@ class Effects:
         self.standings: dict[str, Standing] = {}
         self.aliases: dict[tuple[str, str], tuple[str, str, str, str, str, int]] = {}
         self.dropped_aliases: set[tuple[str, str]] = set()
-        self.history: list[tuple[str, int, str, str, str, bool, str]] = []
+        self.history: list[tuple[str, int, str, str, str | None, bool, str]] = []
         self.moved: set[str] = set()
         moment, self._at = None, ""
         for event in events:
@@ -74,9 +74,8 @@ class Effects:
         self, event: Created | Renamed | Unmerged | Aliased, scope: str, live: bool
     ) -> None:
         name = event.name
-        self.history.append(
-            (event.uid, event.position, scope, name, name.casefold(), live, self._at)
-        )
+        folded = name.casefold() if event.tenure else None  # Search finds each tenure once.
+        self.history.append((event.uid, event.position, scope, name, folded, live, self._at))
 
     def _retire(self, event: Event, scope: str, name: str) -> None:
         self.aliases[scope, name] = (scope, name, event.uid, event.uid, self._at, event.position)
