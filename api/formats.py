@@ -3,9 +3,10 @@
 import io
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,7 +18,7 @@ from idledger.ledger.errors import LedgerError
 from idledger.ledger.names import Address, quoted
 from idledger.ledger.writer import MAX_COMMANDS
 
-MAX_FILE = 128 * 2**20
+MAX_FILE = 64 * 2**20
 
 
 class Row(BaseModel):
@@ -81,7 +82,7 @@ class Batch:
 
 def load(source: Source, encoding: str | None = None) -> Batch:
     if not isinstance(source, str | os.PathLike):
-        return _batch(enumerate(source, 1))
+        return _batch(enumerate(source, 1), Row.model_validate)
     try:
         with Path(source).open("rb") as file:
             return read(file, encoding)
@@ -92,10 +93,14 @@ def load(source: Source, encoding: str | None = None) -> Batch:
 def read(file: IO[bytes], encoding: str | None = None) -> Batch:
     """JSON Lines or CSV, told apart by what the file holds and not by its name."""
     text = _text(file, encoding)
+    if not text or text.isspace():
+        raise LedgerError("invalid", "the file is empty")
     if text.lstrip().startswith("{"):
         lines = enumerate(io.StringIO(text, newline=None), 1)
-        return _batch((row, line) for row, line in lines if not line.isspace())
-    return _batch(spreadsheets.rows(text))
+        filled = ((row, line) for row, line in lines if not line.isspace())
+        return _batch(filled, Row.model_validate_json)
+    # Not strict, since every cell is text: `TRUE` and `3` stand for a truth and a number.
+    return _batch(spreadsheets.rows(text), partial(Row.model_validate, strict=False))
 
 
 def _text(file: IO[bytes], encoding: str | None) -> str:
@@ -117,17 +122,14 @@ def _text(file: IO[bytes], encoding: str | None) -> str:
         ) from None
 
 
-def _batch(numbered: Iterable[tuple[int, Row | Mapping[str, Any] | str]]) -> Batch:
+def _batch(numbered: Iterable[tuple[int, Any]], validate: Callable[[Any], Row]) -> Batch:
     commands: list[Command] = []
     rows: list[int] = []
     for row, given in numbered:
         if len(rows) == MAX_COMMANDS:
             raise LedgerError("too_large", f"a batch may have {MAX_COMMANDS:,} commands at most")
         try:
-            valid = (
-                Row.model_validate_json(given) if type(given) is str else Row.model_validate(given)
-            )
-            commands.append(valid.command())
+            commands.append(validate(given).command())
         except ValidationError as error:
             raise LedgerError("invalid", _cause(error)).in_row(row) from None
         except LedgerError as error:
@@ -140,6 +142,8 @@ def _cause(error: ValidationError) -> str:
     problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
     field = ".".join(map(str, problem["loc"]))
     match problem["type"]:
+        case "extra_forbidden" if field in ("into", "name"):
+            return "`to`, `into` and `name` are one field: give one of them"
         case "extra_forbidden":
             return f"unexpected field {quoted(field)}: a row has {', '.join(Row.model_fields)}"
         case "missing":

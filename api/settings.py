@@ -2,8 +2,12 @@
 
 import getpass
 import os
+import secrets
+from pathlib import Path
 
 from dotenv import dotenv_values
+
+from idledger.ledger.errors import LedgerError
 
 DATABASE_URL = "IDLEDGER_DATABASE_URL"
 JWT_SECRET = "IDLEDGER_JWT_SECRET"  # noqa: S105 - the setting's name
@@ -12,11 +16,39 @@ ENV_FILE = ".env"
 
 
 def setting(name: str) -> str | None:
-    return os.environ.get(name) or dotenv_values(ENV_FILE, encoding="utf-8-sig").get(name) or None
+    return os.environ.get(name) or _from_file(name) or None
+
+
+def _from_file(name: str) -> str | None:
+    try:
+        return dotenv_values(ENV_FILE, encoding="utf-8-sig").get(name)
+    except UnicodeDecodeError:
+        raise LedgerError("invalid", f"{ENV_FILE} is not UTF-8 text") from None
+    except OSError as error:
+        raise LedgerError("unavailable", f"cannot read {ENV_FILE}: {error.strerror}") from None
 
 
 def database_url() -> str:
     return setting(DATABASE_URL) or DEFAULT_DATABASE_URL
+
+
+def new_secret() -> str:
+    return secrets.token_hex(32)
+
+
+def ensure_secret() -> bool:
+    """Add a secret to `.env` unless one is set, and say whether one was added."""
+    if setting(JWT_SECRET):
+        return False
+    path = Path(ENV_FILE)
+    path.touch(mode=0o600)
+    path.chmod(0o600)
+    with path.open("a", encoding="utf-8") as file:
+        fresh_line = "\n" if path.read_bytes()[-1:] not in (b"", b"\n") else ""
+        file.write(f"{fresh_line}{JWT_SECRET}={new_secret()}\n")
+        file.flush()
+        os.fsync(file.fileno())  # Keys signed with a secret that a crash loses are lost too.
+    return True
 
 
 def system_user() -> str:

@@ -4,59 +4,130 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
-from typing import Any
 
+from idledger.ledger.commands import OPS
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.names import quoted
 
 SEPARATORS = ",;\t|"
 ROWS_ABOVE_HEADER = 50
+COLUMNS = (
+    "op", "workspace", "peer", "session", "to", "uid", "reason", "release", "expected_version"
+)  # fmt: skip
 
-_FIELDS = ("op", "workspace", "peer", "session", "to", "uid", "reason")
-_HEADINGS = {field: field for field in (*_FIELDS, "release", "expected_version")} | {
+Records = Iterator[tuple[int, list[str]]]
+
+_REMARK = "remark"
+_UNNAMED = ""
+_HEADINGS = {column: column for column in (*COLUMNS, "into", "name", _UNNAMED)} | {
     "operation": "op",
     "workspace_id": "workspace",
     "peer_id": "peer",
     "session_id": "session",
-    "into": "to",
-    "name": "to",
+    **dict.fromkeys(("#", "note", "notes", "comment", "comments"), _REMARK),
 }
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+# What a spreadsheet leaves of a long number, or of a formula that failed.
+_MANGLED = re.compile(r"\d(?:[.,]\d+)?E\+\d+|#(?:N/A|REF!|VALUE!|NAME\?|NUM!|DIV/0!|ERROR!)")
 
 
-def rows(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
     """The cells that are filled in, by field, with the row's number as a spreadsheet shows it."""
-    header_row, header, records = _find_header(text)
+    above, (header_row, header), records = _find_header(text)
     fields = _fields(header, header_row)
+    for row, cells in above:
+        if any(cell.strip().lower() in OPS for cell in cells[fields.index("op") :][:1]):
+            raise _refusal(row, f"this command stands above the header, in row {header_row}")
+
+    suspect = "E+" in text or "#" in text
     for row, cells in records:
         values = {
-            f: value for f, cell in zip(fields, cells, strict=False) if (value := cell.strip())
+            field: value
+            for field, cell in zip(fields, cells, strict=False)
+            if cell and (value := cell.strip())
         }
-        if values:
-            yield row, values
+        if len(cells) > len(fields) or _UNNAMED in values:
+            _require_headings(row, fields, cells)
+        values.pop(_REMARK, None)
+        op = values.get("op", "")
+        if not values or op.startswith("#") and not _MANGLED.fullmatch(op) or cells == header:
+            continue
+        if suspect:
+            _require_intact(row, values)
+        if op:
+            values["op"] = op.lower()
+        yield row, values
 
 
-def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _records(text: str, separator: str) -> Records:
+    # Strict, or a quote left open would take the rest of the file into one cell.
     lines = io.StringIO(text, newline="")
-    return enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    row = 0
+    try:
+        for row, cells in enumerate(reader, 1):
+            yield row, cells
+    except csv.Error as error:
+        raise _refusal(row + 1, f"a cell's quotes do not match, or it is huge ({error})") from None
 
 
-def _find_header(text: str) -> tuple[int, list[str], Iterator[tuple[int, list[str]]]]:
+def _find_header(text: str) -> tuple[list[tuple[int, list[str]]], tuple[int, list[str]], Records]:
+    """The rows above the header, the header, and the rows below it."""
     for separator in SEPARATORS:
-        records = _records(text, separator)
-        for row, cells in islice(records, ROWS_ABOVE_HEADER + 1):
-            if {"op", "workspace"} <= {_HEADINGS.get(_heading(cell)) for cell in cells}:
-                return row, cells, records
-    raise LedgerError("invalid", "found no header with the columns `op` and `workspace`")
+        above, records = [], _records(text, separator)
+        with suppress(LedgerError):  # With the wrong separator, quotes are in the wrong places.
+            for record in islice(records, ROWS_ABOVE_HEADER + 1):
+                if {"op", "workspace"} <= set(map(_field, record[1])):
+                    return above, record, records
+                above.append(record)
+    raise LedgerError(
+        "invalid",
+        "found neither one JSON object on each line, nor a CSV header with the columns "
+        "`op` and `workspace`, parted by commas, semicolons, tabs or bars",
+    )
 
 
-def _heading(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.strip().lower())
+def _field(heading: str) -> str | None:
+    return _HEADINGS.get("_".join(heading.lower().replace("-", " ").split()))
 
 
 def _fields(header: list[str], row: int) -> list[str]:
-    for cell in header:
-        if _heading(cell) not in _HEADINGS:
-            raise LedgerError("invalid", f"unknown column {quoted(cell)}").in_row(row)
-    return [_HEADINGS[_heading(cell)] for cell in header]
+    fields: list[str] = []
+    for heading in header:
+        field = _field(heading)
+        # A misspelt `peer` must not be ignored: its commands would address the whole workspace.
+        if field is None:
+            raise _refusal(
+                row,
+                f"unknown column {quoted(heading)}: use {', '.join(COLUMNS)}, "
+                "or call it `notes` to have it ignored",
+            )
+        if field not in (_REMARK, _UNNAMED) and field in fields:
+            raise _refusal(row, f"there are two columns for `{field}`")
+        fields.append(field)
+    return fields
+
+
+def _require_headings(row: int, fields: list[str], cells: list[str]) -> None:
+    for column, cell in enumerate(cells):
+        if cell.strip() and (column >= len(fields) or fields[column] == _UNNAMED):
+            raise _refusal(
+                row,
+                f"{quoted(cell)} is in column {column + 1}, which has no heading: "
+                "give it one, or put quotes around a cell that holds the separator",
+            )
+
+
+def _require_intact(row: int, values: dict[str, str]) -> None:
+    for field, value in values.items():
+        if field != "reason" and _MANGLED.fullmatch(value):
+            raise _refusal(
+                row,
+                f"`{field}` is {quoted(value)}, which a spreadsheet leaves of a long number or "
+                "a failed formula: enter it again, as text",
+            )
+
+
+def _refusal(row: int, cause: str) -> LedgerError:
+    return LedgerError("invalid", cause).in_row(row)

@@ -22,7 +22,7 @@ class Commands(TyperGroup):
         try:
             return super().invoke(ctx)
         except _UsageError as error:
-            error.message = "\n".join(map(output.plain, _without_keys(error.message).split("\n")))
+            error.message = "\n".join(map(output.plain, without_keys(error.message).split("\n")))
             raise
         except BrokenPipeError:
             raise  # Typer ends quietly, as `idledger list | head` needs.
@@ -35,12 +35,12 @@ class Commands(TyperGroup):
 
 
 def _report(error: LedgerError, ctx: typer.Context) -> None:
-    output.note(f"Error: {_without_keys(str(error))}", color="red")
+    output.note(f"Error: {without_keys(str(error))}", color="red")
     if ctx.meta.get(WANTS_JSON):
         members = {"code": error.code, "message": error.message} | error.details
-        typer.echo(_without_keys(output.json_text(members)))
+        typer.echo(without_keys(output.json_text(members)))
 
 
-def _without_keys(text: str) -> str:
+def without_keys(text: str) -> str:
     """A key given in the wrong place would be quoted back, and end up in a log."""
     return _KEY.sub("<key>", text)

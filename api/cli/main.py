@@ -2,7 +2,7 @@
 
 import typer
 
-from idledger.api.cli import audit, honcho, host
+from idledger.api.cli import audit, batches, entities, honcho, host, keys, service
 from idledger.api.cli.failures import Commands
 from idledger.api.cli.options import examples
 
@@ -21,7 +21,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.add_typer(audit.app)
+for part in (service, entities, batches, keys, audit):
+    app.add_typer(part.app)
 app.add_typer(host.app, name="host")
 app.add_typer(honcho.app, name="honcho")
 
