@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -95,7 +96,9 @@ def read(file: IO[bytes], encoding: str | None = None) -> Batch:
     text = _text(file, encoding)
     if not text or text.isspace():
         raise LedgerError("invalid", "the file is empty")
-    if text.lstrip().startswith("{"):
+    if re.match(r"\s*\[\s*\{", text):
+        raise LedgerError("invalid", "this is a JSON array: put each object on a line of its own")
+    if re.match(r"\s*\{", text):
         lines = enumerate(io.StringIO(text, newline=None), 1)
         filled = ((row, line) for row, line in lines if not line.isspace())
         return _batch(filled, Row.model_validate_json)
@@ -110,9 +113,7 @@ def _text(file: IO[bytes], encoding: str | None) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise LedgerError("invalid", "this is a workbook or an archive: save the sheet as CSV")
     try:
-        return data.decode(encoding or json.detect_encoding(data))
-    except LookupError:
-        raise LedgerError("invalid", f"there is no encoding {quoted(encoding)}") from None
+        return data.decode(encoding or json.detect_encoding(data)).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise LedgerError(
@@ -120,6 +121,8 @@ def _text(file: IO[bytes], encoding: str | None) -> str:
             f"line {line} is not {error.encoding} text: save the file as UTF-8, "
             "or name its encoding, as in --encoding cp1252",
         ) from None
+    except (LookupError, ValueError):
+        raise LedgerError("invalid", f"{quoted(encoding)} is no encoding for a file") from None
 
 
 def _batch(numbered: Iterable[tuple[int, Any]], validate: Callable[[Any], Row]) -> Batch:

@@ -17,7 +17,7 @@ COLUMNS = (
     "op", "workspace", "peer", "session", "to", "uid", "reason", "release", "expected_version"
 )  # fmt: skip
 
-Records = Iterator[tuple[int, list[str]]]
+Record = tuple[int, list[str]]
 
 _REMARK = "remark"
 _UNNAMED = ""
@@ -26,7 +26,7 @@ _HEADINGS = {column: column for column in (*COLUMNS, "into", "name", _UNNAMED)} 
     "workspace_id": "workspace",
     "peer_id": "peer",
     "session_id": "session",
-    **dict.fromkeys(("#", "note", "notes", "comment", "comments"), _REMARK),
+    **dict.fromkeys(("#", "note", "notes", "comment", "comments", "remark", "remarks"), _REMARK),
 }
 # What a spreadsheet leaves of a long number, or of a formula that failed.
 _MANGLED = re.compile(r"\d(?:[.,]\d+)?E\+\d+|#(?:N/A|REF!|VALUE!|NAME\?|NUM!|DIV/0!|ERROR!)")
@@ -51,7 +51,7 @@ def rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
             _require_headings(row, fields, cells)
         values.pop(_REMARK, None)
         op = values.get("op", "")
-        if not values or op.startswith("#") and not _MANGLED.fullmatch(op) or cells == header:
+        if not values or cells == header or (op.startswith("#") and not _MANGLED.fullmatch(op)):
             continue
         if suspect:
             _require_intact(row, values)
@@ -60,7 +60,7 @@ def rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
         yield row, values
 
 
-def _records(text: str, separator: str) -> Records:
+def _records(text: str, separator: str) -> Iterator[Record]:
     # Strict, or a quote left open would take the rest of the file into one cell.
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
@@ -72,10 +72,11 @@ def _records(text: str, separator: str) -> Records:
         raise _refusal(row + 1, f"a cell's quotes do not match, or it is huge ({error})") from None
 
 
-def _find_header(text: str) -> tuple[list[tuple[int, list[str]]], tuple[int, list[str]], Records]:
+def _find_header(text: str) -> tuple[list[Record], Record, Iterator[Record]]:
     """The rows above the header, the header, and the rows below it."""
     for separator in SEPARATORS:
-        above, records = [], _records(text, separator)
+        above: list[Record] = []
+        records = _records(text, separator)
         with suppress(LedgerError):  # With the wrong separator, quotes are in the wrong places.
             for record in islice(records, ROWS_ABOVE_HEADER + 1):
                 if {"op", "workspace"} <= set(map(_field, record[1])):

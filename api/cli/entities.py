@@ -128,7 +128,7 @@ def rename(
     """Give an entity a new name. Its old names and keys keep working."""
     address = Address.of(workspace, peer, session)
     command = Command("rename", address, to, expected_version=expected_version, reason=reason)
-    _run(command, as_json, "Renamed {given} to {entity}")
+    _run(command, as_json, "Renamed {kind} {given} to {to}")
 
 
 @app.command(
@@ -149,7 +149,7 @@ def merge(
     """Lead a peer's names, uid and keys to another peer."""
     address = Address.of(workspace, peer)
     command = Command("merge", address, into, expected_version=expected_version, reason=reason)
-    _run(command, as_json, "Merged {given} into {entity}", dry_run=dry_run)
+    _run(command, as_json, "Merged peer {given} into {to}", dry_run=dry_run)
 
 
 @app.command(
@@ -243,8 +243,13 @@ def _run(command: Command, as_json: bool, headline: str, *, dry_run: bool = Fals
     if as_json:
         output.print_json(entity)
         return
-    words = {"entity": output.title(entity), "given": command.address.reference, "to": command.to}
-    output.entity(entity, (headline if changed else "Already so: {entity}").format(**words))
+    headline = (headline if changed else "Already so: {entity}").format(
+        entity=output.title(entity),
+        kind=entity.kind,
+        given=command.address.reference,
+        to=command.to,
+    )
+    output.entity(entity, headline)
 
 
 def _show_preview(preview: "Preview") -> None:

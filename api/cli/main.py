@@ -1,5 +1,8 @@
 """The `idledger` command. Each module imports what a command needs inside it, to start quickly."""
 
+import io
+import sys
+
 import typer
 
 from idledger.api.cli import audit, batches, entities, honcho, host, keys, service
@@ -28,4 +31,7 @@ app.add_typer(honcho.app, name="honcho")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # An alias that the terminal cannot spell must not fail a command that has been done.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app()

@@ -31,7 +31,7 @@ Workspace = Annotated[
     str, typer.Argument(metavar="WORKSPACE", help="The workspace's name, alias or uid.")
 ]
 AnyWorkspace = Annotated[
-    str | None, typer.Argument(metavar="[WORKSPACE]", help="The workspace's name, alias or uid.")
+    str | None, typer.Argument(metavar="WORKSPACE", help="The workspace's name, alias or uid.")
 ]
 Peer = Annotated[
     str | None, typer.Option("--peer", "-p", metavar="PEER", help="A peer in the workspace.")
