@@ -1,0 +1,90 @@
+"""Dependencies that give a route the ledger, and hold its caller to the permission table."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from fastapi import Depends, Request
+from fastapi.concurrency import run_in_threadpool
+
+from idledger.api.facade import Ledger
+from idledger.api.http.bearer import NeedsKey, key_in
+from idledger.api.keys.permissions import Action, Permit, authorize
+from idledger.ledger.errors import LedgerError
+from idledger.ledger.names import Address
+
+
+async def _ledger(request: Request) -> Ledger:
+    ids: Ledger = request.app.state.ids
+    return ids
+
+
+Ids = Annotated[Ledger, Depends(_ledger)]
+
+
+@dataclass(frozen=True)
+class Access:
+    """A caller's permit, with what it was granted for."""
+
+    ids: Ledger
+    key: str
+    action: Action
+    permit: Permit
+    workspace: str | None
+    """What to act on. For a confined caller it is its own workspace's uid, named or not."""
+    peer: str | None
+    session: str | None
+
+    @classmethod
+    def granted(
+        cls,
+        ids: Ledger,
+        key: str,
+        action: Action,
+        workspace: str | None = None,
+        peer: str | None = None,
+        session: str | None = None,
+    ) -> Self:
+        permit = authorize(ids.parts, key, action, workspace, peer, session)
+        pinned = permit.workspace_uid if workspace is None else permit.pin(workspace)
+        return cls(ids, key, action, permit, pinned, peer, session)
+
+    @property
+    def address(self) -> Address:
+        return Address.of(self.workspace or "", self.peer, self.session)
+
+    def to(
+        self, workspace: str | None, peer: str | None = None, session: str | None = None
+    ) -> Self:
+        """The same action on names that came in a query or a body. May query the database."""
+        return self.granted(self.ids, self.key, self.action, workspace, peer, session)
+
+    def require(self, action: Action) -> None:
+        """Refuse unless the caller may also do this, within the same scope."""
+        if not self.permit.may(action):
+            raise LedgerError("out_of_scope", f"this {self.permit.caller.kind} key may not do this")
+
+
+class _Permitted(NeedsKey):
+    def __init__(self, action: Action) -> None:
+        self._action = action
+
+    async def __call__(self, request: Request) -> Access:
+        ids, key = await _ledger(request), key_in(request.scope["headers"])
+        names = map(request.path_params.get, ("workspace", "peer", "session"))
+        if ids.parts.verifier.grant(key).workspace is None:  # There is nothing to look up.
+            return Access.granted(ids, key, self._action, *names)
+        return await run_in_threadpool(Access.granted, ids, key, self._action, *names)
+
+
+def permitted(action: Action) -> Any:
+    """A dependency: the Access to whatever the path names."""
+    return Depends(_Permitted(action))
+
+
+class _Key(NeedsKey):
+    async def __call__(self, request: Request) -> str:
+        return key_in(request.scope["headers"])
+
+
+Key = Annotated[str, Depends(_Key())]
+Auditor = Annotated[Access, permitted("audit")]

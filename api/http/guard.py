@@ -1,0 +1,88 @@
+"""Guards the routes of a host's own FastAPI application."""
+
+from collections.abc import Awaitable, Callable
+
+from starlette.requests import HTTPConnection
+
+from idledger.api.facade import Ledger
+from idledger.api.http.bearer import NeedsKey, key_in
+from idledger.api.http.problems import Refusal, answer_error
+from idledger.api.http.queries import declared_parameters, dependants, repeated
+from idledger.api.keys.decision import Decision
+from idledger.api.keys.verifier import AsyncIsMember
+from idledger.ledger.errors import LedgerError
+
+
+def require_auth(
+    ids: Ledger,
+    *,
+    workspace: str | None = None,
+    peer: str | None = None,
+    session: str | None = None,
+    admin: bool = False,
+    is_member: AsyncIsMember | None = None,
+) -> Callable[[HTTPConnection], Awaitable[Decision]]:
+    """A dependency that checks the request's key, and returns the decision if it allows.
+
+    `workspace`, `peer` and `session` are the names of path or query parameters. With none of
+    them, an admin key is required. Pass `is_member` only on routes that change nothing.
+    """
+    if (peer or session) and not workspace:
+        raise LedgerError("invalid", "require_auth needs `workspace` to guard a peer or a session")
+    return _Guard(ids, (workspace, peer, session), admin, is_member)
+
+
+class _Guard(NeedsKey):
+    def __init__(
+        self,
+        ids: Ledger,
+        parameters: tuple[str | None, ...],
+        admin: bool,
+        is_member: AsyncIsMember | None,
+    ) -> None:
+        self._ids = ids
+        self._parameters = parameters
+        self._admin = admin
+        self._is_member = is_member
+
+    async def __call__(self, request: HTTPConnection) -> Decision:
+        try:
+            key = key_in(request.scope["headers"])
+            self._ids.parts.verifier.grant(key)
+            workspace, peer, session = (self._value(request, name) for name in self._parameters)
+            decision = await self._ids.acheck(
+                key,
+                workspace,
+                peer=peer,
+                session=session,
+                admin=self._admin,
+                is_member=self._is_member,
+            )
+            return decision.require()
+        except LedgerError as error:
+            # Spares the host a set-up step. A handler of its own for Refusal comes first.
+            handlers, _ = request.scope.get("starlette.exception_handlers", ({}, {}))
+            handlers.setdefault(Refusal, answer_error)
+            raise Refusal(error) from None
+
+    def _value(self, request: HTTPConnection, name: str | None) -> str | None:
+        if name is None:
+            return None
+        queried = request.query_params.getlist(name) if request.scope["query_string"] else []
+        if len(queried) > 1:
+            raise repeated(name)
+        if name in request.path_params:
+            value = str(request.path_params[name])
+            if queried and queried != [value]:
+                raise repeated(name)
+            return value
+        return queried[0] if queried and self._heeded(request, name) else None
+
+    def _heeded(self, request: HTTPConnection, name: str) -> bool:
+        """Whether the route can know of this query parameter, by itself or from the decision.
+
+        If not, `?peer_id=me` would let a peer's key into a route that serves the whole workspace.
+        """
+        route = request.scope["route"].dependant
+        takes_decision = any(d.call is self and d.name for d in dependants(route))
+        return takes_decision or name in declared_parameters(route)
