@@ -1,5 +1,7 @@
 """The one place where the parts are put together."""
 
+from functools import cache as once
+
 from idledger.api import settings
 from idledger.api.facade import Ledger, Parts
 from idledger.api.keys.claims import Signer
@@ -8,7 +10,7 @@ from idledger.api.keys.verifier import Verifier
 from idledger.ledger import schema
 from idledger.ledger.clock import Clock
 from idledger.ledger.database import Database
-from idledger.ledger.writer import Writer
+from idledger.ledger.writer import Host, Writer
 from idledger.projections.cache import Cache
 from idledger.projections.current import CurrentProjections
 from idledger.projections.tables import Tables
@@ -34,8 +36,15 @@ def connect(
         database.close()
         raise
     signer = Signer(settings.setting(settings.JWT_SECRET) if secret is None else secret)
-    cache = Cache(database, clock)
-    writer = Writer(database, CurrentProjections(), clock)
+
+    @once
+    def host() -> Host:
+        from idledger.api.host.writes import HostWrites  # noqa: PLC0415 - most ledgers have none
+
+        return HostWrites(database, writer)
+
+    cache = Cache(database, clock, hear_host=lambda: host().hear(briefly=True))
+    writer = Writer(database, CurrentProjections(), clock, host)
     writer.on_commit.append(cache.expire)
     verifier, minter = Verifier(signer, cache, clock), Minter(signer, cache, clock)
     return Ledger(Parts(database, clock, writer, cache, signer, verifier, minter))

@@ -16,6 +16,12 @@ from idledger.ledger.tenures import Tenure, tenures_from
 
 SNAPSHOT = "snapshot"
 
+_HEAD = """
+    SELECT EXISTS (SELECT 1 FROM idledger_host), head.* FROM (SELECT 1) one LEFT JOIN (
+        SELECT position, hash, data FROM idledger_events ORDER BY position DESC LIMIT 1
+    ) head ON true
+"""
+
 # Each name's latest tenure, and the events of its owner and of the entity whose uid it may be.
 _FETCH = Statement(
     """
@@ -52,7 +58,8 @@ _SAVE_SNAPSHOTS = Statement(
 
 class Recorder(ApplicationRecorder):
     def __init__(self, connection: Connection) -> None:
-        self.head = log.head(connection)
+        ((self.hosted, *head),) = connection.query(_HEAD)
+        self.head = log.Head(*head) if head[0] else log.Head()
         self._connection = connection
         self._hash = self.head.hash
         self._fetched: dict[str, list[StoredEvent]] = {}

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Protocol
+from functools import partial
+from typing import Protocol, TypeVar
 
 from idledger.ledger.application import Identities
 from idledger.ledger.clock import Clock
@@ -31,6 +32,8 @@ SHARED = 50
 LONGEST_WAIT = 10.0
 """Seconds for which a claim waits for a release to settle before the caller is asked to retry."""
 SECONDS_PER_COMMAND = 0.0002
+
+T = TypeVar("T")
 
 
 class Projections(Protocol):
@@ -65,6 +68,28 @@ class Receipt:
     aliases: dict[str, list[str]] = field(default_factory=dict)
 
 
+class Store(Protocol):
+    """Decides, appends and projects, in a transaction that holds the log's lock."""
+
+    def __call__(self, calls: list[Call], *, hosted: bool) -> list[Receipt | Exception]: ...
+
+
+class Host(Protocol):
+    """The application whose own rows follow the log."""
+
+    def write(self, call: Call) -> Receipt | None:
+        """None if the host has been detached."""
+
+    def hear(self, *, briefly: bool = False) -> None:
+        """Record what the host has done by itself. `briefly` may leave a backlog of creates."""
+
+    def annotate(self, preview: Preview, events: Sequence[Event]) -> Preview: ...
+
+
+class _Adopted(Exception):
+    """The ledger turns out to have a host."""
+
+
 class _Overran(Exception):
     """A transaction that set a fence took so long that keys minted meanwhile could pass it."""
 
@@ -73,70 +98,94 @@ class _Overran(Exception):
 
 
 class Writer:
-    def __init__(self, database: Database, projections: Projections, clock: Clock) -> None:
+    def __init__(
+        self, database: Database, projections: Projections, clock: Clock, host: Callable[[], Host]
+    ) -> None:
         self.on_commit: list[Callable[[float], None]] = []
         """Called after each commit, with the seconds that its transaction took."""
         self._database = database
         self._projections = projections
         self._clock = clock
+        self._host = host
+        self._hosted = False
         self._rounds = Rounds[Call, Receipt](self._commit, patience=LOCK_PATIENCE)
 
     def write(self, call: Call) -> Receipt:
+        waited = 0.0
         while True:
             try:
-                if len(call.commands) <= SHARED:
+                if self._hosted and (receipt := self._host().write(call)):
+                    return receipt
+                self._hosted = False
+                if len(call.commands) <= SHARED and call.progress is None:
                     return self._rounds.call(call)
-                (result,) = self._commit([call])
-                if isinstance(result, Exception):
-                    raise result
-                return result
+                return only(self._commit([call]))
+            except _Adopted:
+                self._hosted = True
             except TooSoon as wait:
-                if wait.seconds > LONGEST_WAIT:
+                pause = max(wait.seconds, LEASE)
+                if (waited := waited + pause) > LONGEST_WAIT:
                     raise LedgerError(
                         "unavailable",
                         f"that name was just released and is free in {wait.seconds:.0f} seconds",
                     ) from None
-                self._clock.sleep(max(wait.seconds, LEASE))
+                self._clock.sleep(pause)
                 call.waited_for = wait.position
 
     def rehearse(self, call: Call) -> Receipt:
         """Decide as `write` would, and store nothing."""
+        self._hear_host()
         with self._database.snapshot() as connection:
-            return Receipt(self._rehearse(connection, call)[2])
+            return Receipt(self.foresee(connection, replace(call, waited_for=math.inf))[1])
 
     def preview(self, command: Command) -> Preview:
+        self._hear_host()
         with self._database.snapshot() as connection:
-            draft, recorder, (outcome,) = self._rehearse(connection, Call([command], "preview"))
-            return preview(draft, command, outcome, recorder.drain()[0])
+            call = Call([command], "preview", waited_for=math.inf)
+            draft, (outcome,), events = self.foresee(connection, call)
+            shown = preview(draft, command, outcome, events)
+        return self._host().annotate(shown, events) if self._hosted else shown
 
-    def _rehearse(
+    def foresee(
         self, connection: Connection, call: Call
-    ) -> tuple[Draft, Recorder, list[Outcome]]:
+    ) -> tuple[Draft, list[Outcome], list[Event]]:
+        """Decide without the log's lock."""
         draft, recorder = self._open(connection, allowance=0)
-        call.waited_for = math.inf
-        return draft, recorder, _decide(draft, call, flush=draft.save)
+        return draft, _decide(draft, call, flush=draft.save), recorder.drain()[0]
 
-    def _commit(self, calls: list[Call]) -> list[Receipt | Exception]:
-        count = sum(len(call.commands) for call in calls)
+    def transact(self, work: Callable[[Connection, Store], T], count: int, *, lock: bool) -> T:
+        """Run work that stores about `count` commands, and commit. It may be run again."""
         allowance = count * SECONDS_PER_COMMAND if count > CHUNK else 0.0
         for _ in range(4):
             started = self._clock.monotonic()
             try:
-                with self._database.transaction() as connection:
-                    results = self._transact(connection, calls, allowance)
+                with self._database.transaction(lock=lock) as connection:
+                    result = work(connection, partial(self._store, connection, allowance))
             except _Overran as overran:
                 allowance = 2 * overran.seconds
                 continue
             for listener in self.on_commit:
                 listener(self._clock.monotonic() - started)
-            return results
+            return result
         raise LedgerError("unavailable", "the database is too slow to release a name safely")
 
-    def _transact(
-        self, connection: Connection, calls: list[Call], allowance: float
+    def _hear_host(self) -> None:
+        with self._database.connect() as connection:
+            hosted = self._hosted = bool(Recorder(connection).hosted)
+        if hosted:
+            self._host().hear()
+
+    def _commit(self, calls: list[Call]) -> list[Receipt | Exception]:
+        count = sum(len(call.commands) for call in calls)
+        return self.transact(lambda _, store: store(calls, hosted=False), count, lock=True)
+
+    def _store(
+        self, connection: Connection, allowance: float, calls: list[Call], *, hosted: bool
     ) -> list[Receipt | Exception]:
         stamped = self._clock.monotonic()
         draft, recorder = self._open(connection, allowance)
+        if recorder.hosted and not hosted:
+            raise _Adopted
         checked = False
 
         def flush() -> None:
@@ -182,6 +231,13 @@ class Writer:
         if recorder.head.data is not None:
             at = max(at, decode(recorder.head.data).at)  # Times never go back along the log.
         return Draft(Identities(recorder), at, allowance), recorder
+
+
+def only(results: list[Receipt | Exception]) -> Receipt:
+    (result,) = results
+    if isinstance(result, Exception):
+        raise result
+    return result
 
 
 def _decide(draft: Draft, call: Call, flush: Callable[[], None]) -> list[Outcome]:

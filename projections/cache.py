@@ -35,11 +35,12 @@ CROWD_PAUSE = 0.002
 
 
 class Cache:
-    def __init__(self, database: Database, clock: Clock) -> None:
+    def __init__(self, database: Database, clock: Clock, hear_host: Callable[[], None]) -> None:
         self.trusted_until = -math.inf
         self.queries = 0
         self._database = database
         self._clock = clock
+        self._hear_host = hear_host
         self._writes = 0
         self._checkpoint = Checkpoint("", 0, GENESIS)
         self._names: dict[Reference, NameFact] = {}
@@ -51,6 +52,11 @@ class Cache:
         self._rounds = Rounds[Question[Any], Any](
             self._answer, patience=READ_PATIENCE, pause=CROWD_PAUSE
         )
+
+    @property
+    def position(self) -> int:
+        """The position of the log that the facts belong to."""
+        return self._checkpoint.position
 
     def peek(self, question: Question[T]) -> T | None:
         """The answer, if the cache may give it on its own."""
@@ -100,7 +106,10 @@ class Cache:
                     self._trim()
                     return [answers[number] for number in range(len(questions))]
                 # If writes keep evicting what was just loaded, load it all at one position.
-                self._load(connection, asked if attempt > 2 else set(filter(self._lacks, asked)))
+                wanted = asked if attempt > 2 else set(filter(self._lacks, asked))
+                if self._load(connection, wanted, heard=attempt > 0):
+                    self._hear_host()
+                    self._load(connection, wanted, heard=True)
         raise LedgerError("unavailable", "these names are changing too quickly to be read")
 
     def _lacks(self, reference: Reference) -> bool:
@@ -110,16 +119,20 @@ class Cache:
             return entity is None or entity.scope != reference[0]
         return reference[1] not in self._entities and is_uid(reference[1])
 
-    def _load(self, connection: Connection, references: set[Reference]) -> None:
+    def _load(self, connection: Connection, references: set[Reference], *, heard: bool) -> bool:
+        """True, with nothing loaded, if the host must be heard first. Once a round is enough."""
         asked_at, writes = self._clock.monotonic(), self._writes
         self.queries += 1
         found = resolver.look_up(connection, references)
+        if found.unheard and not heard:
+            return True
         if found.checkpoint != self._checkpoint:
             self._catch_up(connection, found.checkpoint)
         self._admit(found)
         self.trusted_until = asked_at + LEASE
         if writes != self._writes:
             self.trusted_until = -math.inf
+        return False
 
     def _catch_up(self, connection: Connection, head: Checkpoint) -> None:
         old, rows = self._checkpoint, []

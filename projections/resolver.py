@@ -49,11 +49,14 @@ class Found(NamedTuple):
     checkpoint: Checkpoint
     names: dict[Reference, NameFact]
     entities: dict[str, EntityFact]
+    unheard: bool
+    """Whether a host has done things that the log does not have yet."""
 
 
 # Every event raises its entity's version, so the last one shows whether the tables have kept up.
 _HEAD = """
-    SELECT g.generation, head.position, head.hash, head.version = h.version{columns}
+    SELECT g.generation, head.position, head.hash, head.version = h.version,
+        (SELECT min(id) FROM idledger_host_inbox) IS NOT NULL{columns}
     FROM idledger_generation g
     LEFT JOIN (SELECT position, hash, uid, version FROM idledger_events
                ORDER BY position DESC LIMIT 1) head ON true
@@ -93,16 +96,14 @@ def checkpoint(connection: Connection) -> Checkpoint:
 
 def look_up(connection: Connection, references: Collection[Reference]) -> Found:
     """The facts about these references, their owners and those owners' survivors."""
-    if not references:
-        return Found(checkpoint(connection), {}, {})
     given = [(scope, text, text if is_uid(text) else None) for scope, text in references]
-    rows = connection.select(_LOOK_UP, given)
+    rows = connection.select(_LOOK_UP, given) if given else connection.query(_CHECKPOINT)
     head = _checkpoint(rows)
     entities = {uid: EntityFact(uid) for _, _, uid in given if uid}
     turns: dict[Reference, list[Named | Released]] = defaultdict(list)
     projected: set[tuple[str, str, str]] = set()
-    for row in rows:
-        uid, turn, alias_owner, scope, name, live, survivor, survivor_name, survivor_live = row[4:]
+    for row in rows if given else ():
+        uid, turn, alias_owner, scope, name, live, survivor, survivor_name, survivor_live = row[5:]
         if uid is None:
             continue
         if name is None or (survivor and survivor_name is None):
@@ -116,7 +117,7 @@ def look_up(connection: Connection, references: Collection[Reference]) -> Found:
             if alias_owner == uid or (live and name == event.name):
                 projected.add((scope, event.name, uid))
     names = {key: _name_fact(key, turns.get(key, []), projected) for key in references}
-    return Found(head, names, entities)
+    return Found(head, names, entities, bool(rows[0][4]))
 
 
 def _name_fact(
