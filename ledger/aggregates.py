@@ -1,9 +1,8 @@
 """An entity's state, folded from its events. Aliases are not here: there can be any number."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -11,10 +10,7 @@ from idledger.ledger.events import Created, Deleted, Event, Merged, Renamed, Unm
 from idledger.ledger.names import Kind, scope_of
 
 
-@dataclass(frozen=True, slots=True)
-class Aggregate:
-    kind: ClassVar[Kind]
-
+class State(NamedTuple):
     uid: str
     workspace_uid: str
     name: str
@@ -24,6 +20,11 @@ class Aggregate:
     deleted: bool = False
     merged_into: str | None = None
     ever_unmerged: bool = False
+
+
+class Aggregate(State):
+    __slots__ = ()
+    kind: ClassVar[Kind]
 
     @property
     def id(self) -> str:
@@ -62,7 +63,7 @@ class Snapshot(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     kind: Kind
-    state: Aggregate
+    state: State
 
     @property
     def originator_id(self) -> str:
@@ -73,8 +74,7 @@ class Snapshot(BaseModel):
         return self.state.version
 
     def restore(self) -> Aggregate:
-        fields = {field: getattr(self.state, field) for field in Aggregate.__match_args__}
-        return _CLASSES[self.kind](**fields)
+        return _CLASSES[self.kind](*self.state)
 
 
 def evolve(entity: Aggregate | None, event: Event) -> Aggregate:
@@ -84,17 +84,17 @@ def evolve(entity: Aggregate | None, event: Event) -> Aggregate:
         raise ValueError(f"event {event.position} is for an entity that was never created")
     match event:
         case Renamed(name=name):
-            return replace(entity, version=event.version, name=name)
+            return entity._replace(version=event.version, name=name)
         case Merged(into_uid=survivor):
-            return replace(entity, version=event.version, merged_into=survivor)
+            return entity._replace(version=event.version, merged_into=survivor)
         case Unmerged(name=name):
-            return replace(
-                entity, version=event.version, name=name, merged_into=None, ever_unmerged=True
+            return entity._replace(
+                version=event.version, name=name, merged_into=None, ever_unmerged=True
             )
         case Deleted():
-            return replace(entity, version=event.version, deleted=True)
+            return entity._replace(version=event.version, deleted=True)
         case _:
-            return replace(entity, version=event.version)
+            return entity._replace(version=event.version)
 
 
 def fold(entity: Aggregate | None, events: Iterable[Event | Snapshot]) -> Aggregate | None:

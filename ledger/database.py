@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import sqlalchemy
@@ -18,11 +18,23 @@ from idledger.ledger.statements import Change, Rows, Statement
 
 
 class Connection:
-    def __init__(self, core: sqlalchemy.Connection, dialect: Dialect) -> None:
-        self.core = core
-        """For SQLAlchemy Core statements, in the same transaction."""
+    def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
-        self.driver: Any = core.connection.driver_connection
+        self._pooled = dialect.engine.raw_connection()
+        self.driver: Any = self._pooled.driver_connection
+        self._core: sqlalchemy.Connection | None = None
+
+    @property
+    def core(self) -> sqlalchemy.Connection:
+        """For SQLAlchemy Core statements, in the same transaction."""
+        if self._core is None:
+            self._core = sqlalchemy.Connection(self.dialect.engine, self._pooled)
+        return self._core
+
+    def close(self, *, discard: bool = False) -> None:
+        if self._pooled.is_valid and (discard or self.dialect.is_broken(self.driver)):
+            (self._core or self._pooled).invalidate()
+        (self._core or self._pooled).close()
 
     def query(self, sql: str, *values: Any) -> list[Any]:
         """Run SQL whose parameters are written $1, $2."""
@@ -34,6 +46,13 @@ class Connection:
     def change(self, *changes: Change) -> None:
         """Make changes that do not depend on each other, in as few round trips as can be."""
         self.dialect.change(self.driver, [change for change in changes if change[1]])
+
+    def overlapping(self) -> AbstractContextManager[None]:
+        """Within a transaction, let the database make each change while the caller works on.
+
+        A change's failure then shows at the next statement, or at the end of the block.
+        """
+        return self.dialect.overlapping(self.driver)
 
     def lock_log(self) -> None:
         """Become the only writer, until the transaction ends."""
@@ -89,13 +108,12 @@ class Database:
         if self._forked_in_use:
             raise LedgerError("unavailable", "this process forked in mid-transaction: restart it")
         try:
-            with self._gate, self.engine.connect() as core:
-                connection = Connection(core, self.dialect)
+            with self._gate:
+                connection = Connection(self.dialect)
                 try:
                     yield connection
                 finally:
-                    if not core.invalidated and self.dialect.is_broken(connection.driver):
-                        core.invalidate()
+                    connection.close()
         except exc.TimeoutError as error:
             raise LedgerError("unavailable", "all connections to the database are busy") from error
         except exc.DBAPIError as error:
@@ -127,7 +145,7 @@ class Database:
             try:
                 connection.driver.rollback()
             except self.dialect.error:
-                connection.core.invalidate()  # Closing it ends the transaction just as well.
+                connection.close(discard=True)  # That ends the transaction just as well.
             raise
 
     def _unavailable(self, error: BaseException) -> LedgerError:

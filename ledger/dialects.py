@@ -3,7 +3,8 @@
 import sqlite3
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from pathlib import Path
@@ -58,6 +59,9 @@ class Dialect(ABC):
 
     @abstractmethod
     def change(self, driver: Any, changes: Sequence[Change]) -> None: ...
+
+    def overlapping(self, driver: Any) -> AbstractContextManager[None]:
+        return nullcontext()
 
     @abstractmethod
     def begin(self, driver: Any, *, lock: bool) -> None: ...
@@ -242,13 +246,15 @@ class PostgreSQL(Dialect):
         driver.patience = READ_PATIENCE
 
     def execute(self, driver: Any, sql: str, values: Sequence[Any] = ()) -> list[Any]:
+        if driver.in_flight:
+            driver.in_flight.close()
         cursor = driver.raw_cursor.execute(sql, values or None)
         return cursor.fetchall() if cursor.pgresult.nfields else []
 
     def change(self, driver: Any, changes: Sequence[Change]) -> None:
         together, values, number = [], [], 1
         for statement, rows in changes:
-            if isinstance(statement, Insert) and len(rows) > 100:
+            if isinstance(statement, Insert) and len(rows) > 100 and not driver.in_flight:
                 with driver.raw_cursor.copy(f"COPY {statement.target} FROM STDIN") as copy:
                     for row in rows:
                         copy.write_row(row)
@@ -256,8 +262,21 @@ class PostgreSQL(Dialect):
                 sql, number = _render(self, statement, _shape(rows), number)
                 together.append(f"change_{number} AS ({sql})")
                 values += _values(rows)
-        if together:
-            self.execute(driver, f"WITH {', '.join(together)} SELECT", values)
+        sql = f"WITH {', '.join(together)} SELECT"
+        if together and driver.in_flight:
+            driver.in_flight.close()
+            driver.in_flight.enter_context(driver.pipeline())
+            driver.raw_cursor.execute(sql, values)
+        elif together:
+            self.execute(driver, sql, values)
+
+    @contextmanager
+    def overlapping(self, driver: Any) -> Iterator[None]:
+        try:
+            with ExitStack() as driver.in_flight:
+                yield
+        finally:
+            driver.in_flight = None
 
     def begin(self, driver: Any, *, lock: bool) -> None:
         driver.patience = LOCK_PATIENCE + 1
@@ -306,6 +325,7 @@ def _impatient() -> Any:
         """Gives up on a server that has stopped answering, which no server-side timeout can do."""
 
         patience = READ_PATIENCE
+        in_flight: ExitStack | None = None
 
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **kwargs)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 from idledger.ledger.aggregates import Aggregate, evolve
@@ -38,7 +39,7 @@ class Draft:
         self._tenures: dict[tuple[str, str], Tenure | None] = {}
         self._new_scopes: set[str] = set()
         # Only candidates, which are checked before use, so a refusal need not undo them.
-        self._claimed: dict[str, list[str]] = defaultdict(list)
+        self._claimed: dict[tuple[str, int], str] = {}
         self._absorbed: dict[str, list[str]] = defaultdict(list)
         self._unsaved: list[Event] = []
         self._undo: list[tuple[dict[Any, Any], Any, Any]] = []
@@ -158,7 +159,9 @@ class Draft:
         """Every name that the entity's family holds."""
         scope, held = entity.scope, {}
         for member in self.family(entity):
-            names = self._app.recorder.claimed(member.uid) + self._claimed[member.uid]
+            names = self._app.recorder.claimed(member.uid)
+            turns = ((member.uid, version + 1) for version in range(member.version))
+            names += filter(None, map(self._claimed.get, turns))
             self._fetch({(scope, name) for name in names})
             for name in names:
                 tenure = self.tenure(scope, name)
@@ -195,11 +198,13 @@ class Draft:
         if kind == "workspace":
             self._new_scopes |= {scope_of("peer", uid), scope_of("session", uid)}
         created_at = self.happened_at.astimezone(UTC)
-        return self._add(Created, None, kind, uid, workspace_uid, created_at=created_at, **fields)
+        return self._add(
+            Created, None, kind, uid, workspace_uid, fields | {"created_at": created_at}
+        )
 
     def record(self, cls: type[Event], entity: Aggregate, **fields: Any) -> Aggregate:
         """Add an event to the entity, and return the entity as it then is."""
-        return self._add(cls, entity, entity.kind, entity.uid, entity.workspace_uid, **fields)
+        return self._add(cls, entity, entity.kind, entity.uid, entity.workspace_uid, fields)
 
     def _add(
         self,
@@ -208,20 +213,20 @@ class Draft:
         kind: Kind,
         uid: str,
         workspace_uid: str,
-        **fields: Any,
+        fields: dict[str, Any],
     ) -> Aggregate:
         self.position += 1
-        event = cls(
+        fields.update(
             position=self.position,
-            type=f"{kind}.{cls.__name__.lower()}",
+            type=_type(kind, cls),
             uid=uid,
             version=entity.version + 1 if entity else 1,
             workspace_uid=workspace_uid,
             at=self.at,
             actor=self._actor,
             reason=self._command.reason or None,
-            **fields,
         )
+        event = cls.__pydantic_validator__.validate_python(fields)
         self._unsaved.append(event)
         self._undo.append((self._entities, uid, entity))
         entity = self._entities[uid] = evolve(entity, event)
@@ -232,8 +237,13 @@ class Draft:
             last = self.tenure(*key)
             self._undo.append((self._tenures, key, last))
             self._tenures[key] = after(last, event)
-            self._claimed[uid].append(event.name)
+            self._claimed[uid, event.version] = event.name
         return entity
+
+
+@cache
+def _type(kind: Kind, cls: type[Event]) -> str:
+    return f"{kind}.{cls.__name__.lower()}"
 
 
 def _named(command: Command) -> list[str]:

@@ -1,11 +1,13 @@
 """What can happen to an entity. An event's JSON is its stored form, so change these with care."""
 
 from datetime import datetime
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from idledger.ledger.names import Kind, scope_of
+
+_KINDS: dict[str, Kind] = {"w": "workspace", "p": "peer", "s": "session"}
 
 
 class Event(BaseModel):
@@ -22,11 +24,11 @@ class Event(BaseModel):
 
     @property
     def kind(self) -> Kind:
-        return cast("Kind", self.type.partition(".")[0])
+        return _KINDS[self.type[0]]
 
     @property
     def scope(self) -> str:
-        return scope_of(self.kind, self.workspace_uid)
+        return scope_of(_KINDS[self.type[0]], self.workspace_uid)
 
     # eventsourcing's names for the uid and the version.
     @property

@@ -1,7 +1,8 @@
 """Uids, scopes, addresses, and what makes a name valid."""
 
+import os
 import re
-import secrets
+from base64 import urlsafe_b64encode
 from typing import Literal, NamedTuple, TypeGuard
 
 from idledger.ledger.errors import LedgerError
@@ -20,7 +21,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 def new_uid() -> str:
     """A nanoid that a command line cannot mistake for an option."""
-    while (uid := secrets.token_urlsafe(16)[:21]).startswith("-"):
+    while (uid := urlsafe_b64encode(os.urandom(16))[:21].decode()).startswith("-"):
         pass
     return uid
 

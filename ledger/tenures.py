@@ -34,7 +34,7 @@ def fence_after(moment: float) -> float:
 
 def turns_tenure(event: Event) -> TypeGuard[Named | Released]:
     """Whether the event begins or ends a tenure of its name."""
-    return isinstance(event, Named | Released) and event.tenure is not None
+    return vars(event).get("tenure") is not None  # Much quicker than isinstance on a model.
 
 
 def after(last: Tenure | None, event: Named | Released) -> Tenure:

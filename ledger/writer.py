@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -201,7 +202,8 @@ class Writer:
         results: list[Receipt | Exception] = []
         if len(calls) == 1:
             # Its refusal rolls the transaction back, so a long batch can be stored as it goes.
-            results.append(Receipt(_decide(draft, calls[0], flush)))
+            with connection.overlapping() if len(calls[0].commands) > CHUNK else nullcontext():
+                results.append(Receipt(_decide(draft, calls[0], flush)))
         else:
             draft.prefetch([command for call in calls for command in call.commands])
             for call in calls:
@@ -244,10 +246,10 @@ def _decide(draft: Draft, call: Call, flush: Callable[[], None]) -> list[Outcome
     outcomes: list[Outcome] = []
     with draft.call(call.actor, call.waited_for):
         for start in range(0, len(call.commands), CHUNK):
-            if start:
-                flush()
             chunk = call.commands[start : start + CHUNK]
             draft.prefetch(chunk)
+            if start:
+                flush()  # After the reads, so that this chunk is decided while the last is stored.
             try:
                 for command in chunk:
                     outcomes.append(decide(draft, command))  # noqa: PERF401 - counted on failure
