@@ -1,19 +1,75 @@
-"""The application: the routes, the console and the OpenAPI document."""
+"""The application: checks in front, and behind them FastAPI with every other route."""
 
-from fastapi import FastAPI
+from collections.abc import Sequence
+from typing import Any
 
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import RedirectResponse
+from starlette.types import Receive, Scope, Send
+
+from idledger.api import settings
 from idledger.api.console.app import console_app
 from idledger.api.facade import Ledger
-from idledger.api.http import audit, entities, keys
+from idledger.api.http import audit, batch, entities, health, keys, openapi, paths
+from idledger.api.http.check import Checks
 from idledger.api.http.limits import BodyLimit
+from idledger.api.http.metrics import Metrics, Observed
 from idledger.api.http.problems import HANDLED, answer_error
 
 
-def create_app(ids: Ledger) -> FastAPI:
-    app = FastAPI(title="idledger", exception_handlers=dict.fromkeys(HANDLED, answer_error))
-    app.state.ids = ids
+class _Service(FastAPI):
+    checks: Checks
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            path = scope["path"].removeprefix(scope.get("root_path", ""))
+            if path == "/v1/check" and scope["method"] in ("GET", "HEAD"):
+                return await self.checks.check(scope, send, scope["query_string"])
+            if path == "/v1/forward-auth":  # Some proxies keep the client's method.
+                return await self.checks.forward_auth(scope, send)
+        return await super().__call__(scope, receive, send)
+
+    def openapi(self) -> dict[str, Any]:
+        return openapi.label_problems(super().openapi())
+
+
+def create_app(ids: Ledger, *, forward_auth_paths: Sequence[str] | None = None) -> FastAPI:
+    """The whole service as an ASGI application. It leaves closing `ids` to its caller."""
+    app = _Service(
+        title="idledger",
+        version="1",
+        description=openapi.DESCRIPTION,
+        docs_url=None,
+        redoc_url=None,
+        # A client that left a name empty must not be sent on to act on the level above.
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=dict.fromkeys(HANDLED, answer_error),
+    )
+    metrics = Metrics()
+    ids.parts.writer.on_commit.append(metrics.commits.observe)
+    app.state.ids, app.state.metrics = ids, metrics
+    app.checks = Checks(ids.parts.verifier, metrics, templates(forward_auth_paths))
     app.add_middleware(BodyLimit)
-    for routes in (entities, keys, audit):
-        app.include_router(routes.router)
+    app.add_middleware(Observed, metrics=metrics)
+    for router in (entities.router, batch.router, keys.router, openapi.checks, audit.router):
+        app.include_router(router)
+    app.include_router(health.router)
+    openapi.add_docs(app)
     app.mount("/console", console_app(ids))
+    app.add_route("/console", _to("/console/"))
+    app.add_route("/", _to("/docs"))
     return app
+
+
+def templates(given: Sequence[str] | None = None) -> list[paths.Template]:
+    if given is None:
+        given = (settings.setting(paths.SETTING) or "").replace(",", " ").split()
+    return [paths.Template(text) for text in given or paths.DEFAULT_TEMPLATES]
+
+
+def _to(path: str) -> Any:
+    async def redirect(request: Request) -> Response:
+        return RedirectResponse(request.scope.get("root_path", "") + path)
+
+    return redirect

@@ -66,12 +66,11 @@ class _KeyedRoute(APIRoute):
 
 
 def api_router(tag: str) -> APIRouter:
-    """For routes that need a key. A handler's name is its operation id."""
+    """For routes that need a key."""
     return APIRouter(
         tags=[tag],
         route_class=_KeyedRoute,
         responses=refusals(401, 403, 404, 413, 422, 503),
-        generate_unique_id_function=lambda route: route.name,
     )
 
 

@@ -16,7 +16,9 @@ from fastapi import FastAPI
 
 from idledger.api import settings
 from idledger.api.http import logs
-from idledger.api.http.app import create_app
+from idledger.api.http.app import create_app, templates
+from idledger.api.http.metrics import SHARED_FOLDER
+from idledger.api.http.protocol import BoundedProtocol
 from idledger.api.keys.claims import Signer
 from idledger.api.wiring import connect
 from idledger.ledger.errors import LedgerError
@@ -52,13 +54,14 @@ def serve(
     with ExitStack() as cleanup, suppress(KeyboardInterrupt):
         if workers > 1:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="idledger-metrics-"))
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+            os.environ[SHARED_FOLDER] = folder
         uvicorn.run(
             f"{__name__}:worker_app",
             factory=True,
             host=host,
             port=port,
             workers=workers,
+            http=BoundedProtocol,
             ws="none",
             log_config=logs.CONFIG,
             access_log=False,
@@ -81,6 +84,7 @@ def _require_usable(workers: int) -> None:
     if workers < 1:
         raise LedgerError("invalid", f"the number of workers must be 1 or more, not {workers}")
     Signer(settings.setting(settings.JWT_SECRET)).require_secret()
+    templates()
     connect().close()
 
 

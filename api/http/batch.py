@@ -1,0 +1,69 @@
+"""The route that runs many commands, all or nothing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+from pydantic import Field, SkipValidation
+
+from idledger.api import formats
+from idledger.api.facade import Applied
+from idledger.api.http.access import Access, Auditor
+from idledger.api.http.entities import action_for
+from idledger.api.http.limits import MAX_BATCH
+from idledger.api.http.problems import refusals
+from idledger.api.http.routing import api_router
+from idledger.api.http.schemas import Body, DryRun, PageOf, Reason, example
+from idledger.ledger.commands import Command
+from idledger.ledger.errors import LedgerError
+from idledger.projections.pages import Page
+
+router = api_router("batches")
+
+
+class Batch(Body):
+    model_config = example(
+        commands=[
+            {"op": "create", "workspace": "acme", "peer": "carol"},
+            {"op": "rename", "workspace": "acme", "peer": "carol", "to": "caroline"},
+        ],
+        dry_run=True,
+    )
+
+    # Validated by `formats`, which names the row, and off the event loop.
+    commands: list[SkipValidation[formats.Row]] = Field(json_schema_extra={"maxItems": MAX_BATCH})
+    dry_run: DryRun = False
+    reason: Reason = None
+
+
+class AppliedPage(PageOf[Applied]):
+    """One item for each command, in order, and all on one page."""
+
+
+@router.post("/v1/batch", responses=refusals(409, 410))
+def apply_batch(access: Auditor, body: Batch) -> AppliedPage:
+    """Run commands in order, all or nothing. `reason` is for those that have none of their own."""
+    if not body.dry_run:
+        access.require("command")
+    if len(body.commands) > MAX_BATCH:
+        raise LedgerError("too_large", f"a request may have {MAX_BATCH:,} commands at most")
+    commands = list(_permitted(access, formats.load(body.commands).commands, body))
+    applied = access.ids.execute_all(commands, dry_run=body.dry_run, actor=access.permit.actor)
+    return AppliedPage.of(Page(applied))
+
+
+def _permitted(access: Access, commands: Sequence[Command], body: Batch) -> Iterator[Command]:
+    """Each command as its own route would allow it, pinned to the caller's workspace."""
+    pin = cache(lambda workspace: access.to(workspace).permit.pin(workspace))
+    for row, command in enumerate(commands, 1):
+        try:
+            if not (body.dry_run and command.op in ("merge", "unmerge")):
+                access.require(action_for(command))
+            if access.workspace is not None:
+                address = command.address._replace(workspace=pin(command.address.workspace))
+                command = replace(command, address=address)
+            if body.reason and not command.reason:
+                command = replace(command, reason=body.reason)
+        except LedgerError as error:
+            raise error.in_row(row) from None
+        yield command
