@@ -1,7 +1,7 @@
 """The ledger as one transaction sees it: the log, plus what the transaction has decided so far."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
@@ -31,12 +31,12 @@ class Draft:
     def __init__(self, app: Identities, at: datetime, allowance: float = 0.0) -> None:
         """`allowance` puts fences later, by the time that a long transaction needs to commit."""
         self.at = self.happened_at = at
-        self.position = self._committed = app.recorder.head.position
+        self.position = self._committed = app.recorder.max_notification_id()
         self.fenced = False
         self._app = app
         self._allowance = allowance
         self._entities: dict[str, Aggregate | None] = {}
-        self._tenures: dict[tuple[str, str], Tenure | None] = {}
+        self._tenures = app.recorder.tenures
         self._new_scopes: set[str] = set()
         # Only candidates, which are checked before use, so a refusal need not undo them.
         self._claimed: dict[tuple[str, int], str] = {}
@@ -71,25 +71,10 @@ class Draft:
 
     def prefetch(self, commands: Sequence[Command]) -> None:
         """Read in two queries what these commands will most likely ask for one by one."""
-        workspaces = {command.address.workspace for command in commands}
-        self._fetch(
-            {(WORKSPACES, reference) for reference in workspaces}
-            | {
-                (WORKSPACES, r)
-                for c in commands
-                if c.address.kind == "workspace"
-                for r in _named(c)
-            }
-        )
-        found = {reference: self.find(WORKSPACES, reference) for reference in workspaces}
-        self._fetch(
-            {
-                (scope_of(command.address.kind, workspace.uid), reference)
-                for command in commands
-                if (workspace := found[command.address.workspace])
-                for reference in _named(command)
-            }
-        )
+        found = {command.address.workspace for command in commands}
+        self._fetch({(WORKSPACES, name) for name in found})
+        uids = {name: entity.uid for name in found if (entity := self.find(WORKSPACES, name))}
+        self._fetch(references(commands, uids))
 
     def _fetch(self, references: set[tuple[str, str]]) -> None:
         wanted = [
@@ -97,7 +82,8 @@ class Draft:
             for key in references
             if key not in self._tenures and (key[0] not in self._new_scopes or is_uid(key[1]))
         ]
-        self._tenures.update(self._app.recorder.fetch(wanted))
+        if wanted:
+            self._tenures.update(self._app.recorder.fetch(wanted))
 
     # Reading
 
@@ -246,5 +232,12 @@ def _type(kind: Kind, cls: type[Event]) -> str:
     return f"{kind}.{cls.__name__.lower()}"
 
 
-def _named(command: Command) -> list[str]:
-    return [text for text in (command.address.reference, command.to, command.uid) if text]
+def references(commands: Sequence[Command], workspaces: Mapping[str, str]) -> set[tuple[str, str]]:
+    """The names that these commands mention, each in its scope, as far as that is known."""
+    found = {(WORKSPACES, command.address.workspace) for command in commands}
+    for command in commands:
+        workspace, kind, reference = command.address
+        if kind == "workspace" or workspace in workspaces:
+            scope = scope_of(kind, workspaces.get(workspace, ""))
+            found.update((scope, text) for text in (reference, command.to, command.uid) if text)
+    return found

@@ -16,13 +16,8 @@ from idledger.ledger.tenures import Tenure, tenures_from
 
 SNAPSHOT = "snapshot"
 
-_HEAD = """
-    SELECT EXISTS (SELECT 1 FROM idledger_host), head.* FROM (SELECT 1) one LEFT JOIN (
-        SELECT position, hash, data FROM idledger_events ORDER BY position DESC LIMIT 1
-    ) head ON true
-"""
-
 # Each name's latest tenure, and the events of its owner and of the entity whose uid it may be.
+# The head of the log, and whether there is a host, come along to save a round trip.
 _FETCH = Statement(
     """
     WITH turns AS (
@@ -38,6 +33,9 @@ _FETCH = Statement(
     UNION ALL SELECT uid, version, 'snapshot', state FROM wanted WHERE state IS NOT NULL
     UNION ALL SELECT e.uid, e.version, e.type, e.data FROM wanted w CROSS JOIN idledger_events e
         WHERE e.uid = w.uid AND e.version > coalesce(w.version, 0)
+    UNION ALL SELECT hash, 0, 'head', data FROM (
+        SELECT hash, data FROM idledger_events ORDER BY position DESC LIMIT 1) head
+    UNION ALL SELECT '', 0, 'host', '' FROM idledger_host
     ORDER BY 2
     """,
     scope="text",
@@ -57,16 +55,18 @@ _SAVE_SNAPSHOTS = Statement(
 
 
 class Recorder(ApplicationRecorder):
-    def __init__(self, connection: Connection) -> None:
-        ((self.hosted, *head),) = connection.query(_HEAD)
-        self.head = log.Head(*head) if head[0] else log.Head()
+    def __init__(self, connection: Connection, names: Sequence[tuple[str, str]] = ()) -> None:
+        """Reads the head of the log, and with it the `tenures` of the names most likely needed."""
+        self.head: Event | None = None
+        self.hosted = False
         self._connection = connection
-        self._hash = self.head.hash
+        self._hash = log.GENESIS
         self._fetched: dict[str, list[StoredEvent]] = {}
         self._snapshotted: dict[str, int] = {}
         self._snapshots: dict[str, tuple[str, int, str]] = {}
         self._events: list[Event] = []
         self._rows: list[log.Row] = []
+        self.tenures = self.fetch(names or [("", "")])
 
     def fetch(self, names: Sequence[tuple[str, str]]) -> dict[tuple[str, str], Tenure | None]:
         """The latest tenure of each (scope, name). Its owner's events are kept for loading."""
@@ -77,10 +77,15 @@ class Recorder(ApplicationRecorder):
             if topic == "turn":
                 event = decode(data)
                 turns[event.scope, event.name].append(event)
-                continue
-            if topic == SNAPSHOT:
-                self._snapshotted.setdefault(uid, version)
-            fetched.setdefault(uid, []).append(StoredEvent(uid, version, topic, data.encode()))
+            elif topic == "head":
+                if self.head is None and self._hash == log.GENESIS:
+                    self.head, self._hash = decode(data), uid
+            elif topic == "host":
+                self.hosted = True
+            else:
+                if topic == SNAPSHOT:
+                    self._snapshotted.setdefault(uid, version)
+                fetched.setdefault(uid, []).append(StoredEvent(uid, version, topic, data.encode()))
         self._fetched.update(fetched)
         return {key: tenures_from(turns[key])[-1] if key in turns else None for key in names}
 
@@ -134,7 +139,7 @@ class Recorder(ApplicationRecorder):
         return events, [(log.APPEND, rows), (_SAVE_SNAPSHOTS, snapshots)]
 
     def max_notification_id(self) -> int:
-        return self.head.position
+        return self.head.position if self.head else 0
 
     def select_notifications(
         self,

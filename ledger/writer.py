@@ -14,9 +14,9 @@ from idledger.ledger.commands import Command
 from idledger.ledger.database import Connection, Database
 from idledger.ledger.decisions import Outcome, decide
 from idledger.ledger.dialects import LOCK_PATIENCE
-from idledger.ledger.draft import Draft, TooSoon
+from idledger.ledger.draft import Draft, TooSoon, references
 from idledger.ledger.errors import LedgerError
-from idledger.ledger.events import Event, decode
+from idledger.ledger.events import Event
 from idledger.ledger.names import require_text
 from idledger.ledger.previews import Preview, preview
 from idledger.ledger.recorder import Recorder
@@ -32,6 +32,7 @@ SHARED = 50
 """A call with more commands than this gets a transaction of its own."""
 LONGEST_WAIT = 10.0
 """Seconds for which a claim waits for a release to settle before the caller is asked to retry."""
+MOST_WORKSPACES = 10_000
 SECONDS_PER_COMMAND = 0.0002
 
 T = TypeVar("T")
@@ -109,6 +110,8 @@ class Writer:
         self._clock = clock
         self._host = host
         self._hosted = False
+        self._workspaces: dict[str, str] = {}
+        """Uids by name, as last seen. They only say what to read ahead: the log decides."""
         self._rounds = Rounds[Call, Receipt](self._commit, patience=LOCK_PATIENCE)
 
     def write(self, call: Call) -> Receipt:
@@ -151,7 +154,7 @@ class Writer:
         self, connection: Connection, call: Call
     ) -> tuple[Draft, list[Outcome], list[Event]]:
         """Decide without the log's lock."""
-        draft, recorder = self._open(connection, allowance=0)
+        draft, recorder = self._open(connection, call.commands, allowance=0)
         return draft, _decide(draft, call, flush=draft.save), recorder.drain()[0]
 
     def transact(self, work: Callable[[Connection, Store], T], count: int, *, lock: bool) -> T:
@@ -184,7 +187,8 @@ class Writer:
         self, connection: Connection, allowance: float, calls: list[Call], *, hosted: bool
     ) -> list[Receipt | Exception]:
         stamped = self._clock.monotonic()
-        draft, recorder = self._open(connection, allowance)
+        commands = [command for call in calls for command in call.commands]
+        draft, recorder = self._open(connection, commands, allowance)
         if recorder.hosted and not hosted:
             raise _Adopted
         checked = False
@@ -199,39 +203,41 @@ class Writer:
             if events:
                 self._projections.apply(connection, events, *changes)
 
-        results: list[Receipt | Exception] = []
+        results: list[Receipt | Exception]
         if len(calls) == 1:
             # Its refusal rolls the transaction back, so a long batch can be stored as it goes.
-            with connection.overlapping() if len(calls[0].commands) > CHUNK else nullcontext():
-                results.append(Receipt(_decide(draft, calls[0], flush)))
+            with connection.overlapping() if len(commands) > CHUNK else nullcontext():
+                results = [Receipt(_decide(draft, calls[0], flush))]
+                flush()
         else:
-            draft.prefetch([command for call in calls for command in call.commands])
-            for call in calls:
-                try:
-                    results.append(Receipt(_decide(draft, call, flush)))
-                except (LedgerError, TooSoon) as refusal:
-                    results.append(refusal)
-        receipts = [
-            result
-            for call, result in zip(calls, results, strict=True)
-            if isinstance(result, Receipt) and not call.batch
-        ]
-        if any(isinstance(result, Receipt) for result in results):
-            flush()
-        uids = {o.entity.uid for r in receipts for o in r.outcomes if o.entity.version > 1}
-        aliases = self._projections.aliases(connection, uids)
-        for receipt in receipts:
-            receipt.aliases = aliases
+            draft.prefetch(commands)
+            results = [_decide_or_refuse(draft, call) for call in calls]
+            if any(isinstance(result, Receipt) for result in results):
+                flush()
+        singles = (result for call, result in zip(calls, results, strict=True) if not call.batch)
+        self._complete(connection, [result for result in singles if isinstance(result, Receipt)])
         elapsed = self._clock.monotonic() - stamped
         if draft.fenced and elapsed > allowance + SKEW / 2:
             raise _Overran(elapsed)
         return results
 
-    def _open(self, connection: Connection, allowance: float) -> tuple[Draft, Recorder]:
-        recorder = Recorder(connection)
+    def _complete(self, connection: Connection, receipts: list[Receipt]) -> None:
+        outcomes = [outcome for receipt in receipts for outcome in receipt.outcomes]
+        uids = {outcome.entity.uid for outcome in outcomes if outcome.entity.version > 1}
+        aliases = self._projections.aliases(connection, uids)
+        for receipt in receipts:
+            receipt.aliases = aliases
+        if len(self._workspaces) > MOST_WORKSPACES:
+            self._workspaces.clear()
+        self._workspaces.update((o.workspace.name, o.workspace.uid) for o in outcomes)
+
+    def _open(
+        self, connection: Connection, commands: Sequence[Command], allowance: float
+    ) -> tuple[Draft, Recorder]:
+        recorder = Recorder(connection, list(references(commands[:CHUNK], self._workspaces)))
         at = datetime.fromtimestamp(self._clock.now(), UTC)
-        if recorder.head.data is not None:
-            at = max(at, decode(recorder.head.data).at)  # Times never go back along the log.
+        if recorder.head is not None:
+            at = max(at, recorder.head.at)  # Times never go back along the log.
         return Draft(Identities(recorder), at, allowance), recorder
 
 
@@ -240,6 +246,13 @@ def only(results: list[Receipt | Exception]) -> Receipt:
     if isinstance(result, Exception):
         raise result
     return result
+
+
+def _decide_or_refuse(draft: Draft, call: Call) -> Receipt | Exception:
+    try:
+        return Receipt(_decide(draft, call, flush=draft.save))
+    except (LedgerError, TooSoon) as refusal:
+        return refusal
 
 
 def _decide(draft: Draft, call: Call, flush: Callable[[], None]) -> list[Outcome]:
