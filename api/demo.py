@@ -1,21 +1,33 @@
 """The rename story, played for real on an empty ledger."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from idledger.api.facade import Ledger
-from idledger.api.keys.decision import Decision
+
+_HERS = "Alice's old key"
+_STRANGERS = "a stranger's key"
 
 
-class Check(NamedTuple):
-    whose: str
-    place: str
-    decision: Decision
+@dataclass(frozen=True)
+class Check:
+    key: str
+    """Whose it is."""
+    workspace: str
+    peer: str
+    allowed: bool
 
 
-class Story(NamedTuple):
-    steps: list[str | Check]
-    """What was done, and what was then decided."""
+@dataclass(frozen=True)
+class Step:
+    """What was done, and what the verifier then said."""
+
+    text: str
+    checks: list[Check]
+
+
+@dataclass(frozen=True)
+class Story:
+    steps: list[Step]
     old_key: str
 
 
@@ -25,32 +37,32 @@ def play(ids: Ledger) -> Story:
         for peer in peers:
             ids.create(workspace, peer=peer, actor="demo")
     keys = {
-        "Alice's old key": ids.mint("acme", peer="alice", version=1),
-        "a stranger's key": ids.mint("globex", peer="alice", version=1),
+        _HERS: ids.mint("acme", peer="alice", version=1),
+        _STRANGERS: ids.mint("globex", peer="alice", version=1),
     }
+    steps: list[Step] = []
 
-    def check(whose: str, workspace: str, peer: str) -> Check:
-        return Check(whose, f"{workspace}/{peer}", ids.check(keys[whose], workspace, peer=peer))
+    def tell(text: str, *tries: tuple[str, str, str]) -> None:
+        checks = [Check(k, w, p, ids.check(keys[k], w, peer=p).allowed) for k, w, p in tries]
+        steps.append(Step(text, checks))
 
-    def steps() -> Iterator[str | Check]:
-        yield 'Alice has a key that says {"w": "acme", "p": "alice"}. It never changes.'
-        yield check("Alice's old key", "acme", "alice")
+    tell(
+        'Alice\'s key says {"w": "acme", "p": "alice"}. It never changes.', (_HERS, "acme", "alice")
+    )
 
-        ids.rename("acme", to="acme-corp", reason="the company changed its name", actor="demo")
-        yield "The workspace acme is renamed to acme-corp."
-        yield check("Alice's old key", "acme-corp", "alice")
+    ids.rename("acme", to="acme-corp", reason="the company changed its name", actor="demo")
+    tell("The workspace acme is renamed to acme-corp.", (_HERS, "acme-corp", "alice"))
 
-        ids.rename("acme-corp", peer="alice", to="alicia", reason="she asked for it", actor="demo")
-        yield "The peer alice is renamed to alicia."
-        yield check("Alice's old key", "acme-corp", "alicia")
+    ids.rename("acme-corp", peer="alice", to="alicia", reason="she asked for it", actor="demo")
+    tell("The peer alice is renamed to alicia.", (_HERS, "acme-corp", "alicia"))
 
-        ids.merge("acme-corp", peer="alicia", into="alice-2", reason="one person", actor="demo")
-        yield "The peer alicia is merged into alice-2, her second account."
-        yield check("Alice's old key", "acme-corp", "alice-2")
+    ids.merge("acme-corp", peer="alicia", into="alice-2", reason="one person", actor="demo")
+    tell("The peer alicia is merged into her other account.", (_HERS, "acme-corp", "alice-2"))
 
-        yield "Nobody else is let in, and she is let in nowhere else."
-        yield check("a stranger's key", "acme-corp", "alice-2")
-        yield check("Alice's old key", "acme-corp", "bob")
-        yield check("Alice's old key", "globex", "alice")
-
-    return Story(list(steps()), keys["Alice's old key"])
+    tell(
+        "Nobody else gets in, and she gets in nowhere else.",
+        (_STRANGERS, "acme-corp", "alice-2"),
+        (_HERS, "acme-corp", "bob"),
+        (_HERS, "globex", "alice"),
+    )
+    return Story(steps, keys[_HERS])

@@ -7,19 +7,23 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
+from pydantic_core import from_json
 
 from idledger.api import spreadsheets
-from idledger.ledger.commands import OPS, Command, Op
+from idledger.ledger.commands import Command, Op
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.names import Address, quoted
 from idledger.ledger.writer import MAX_COMMANDS
 
 MAX_FILE = 64 * 2**20
+
+_TO = ("to", "into", "name")
+"""One field, as the commands that take it spell it."""
 
 
 class Row(BaseModel):
@@ -41,7 +45,7 @@ class Row(BaseModel):
     session: str | None = None
     to: str | None = Field(
         default=None,
-        validation_alias=AliasChoices("to", "into", "name"),
+        validation_alias=AliasChoices(*_TO),
         description="The new name, the peer to merge into, or the alias to add or release.",
     )
     uid: str | None = Field(default=None, description="For create: a nanoid or a UUID to use.")
@@ -51,13 +55,8 @@ class Row(BaseModel):
     )
     reason: str | None = None
 
-    def command(self) -> Command:
-        address = Address.of(self.workspace, self.peer, self.session)
-        release = bool(self.release)
-        return Command(
-            self.op, address, self.to, self.uid, release, self.expected_version, self.reason
-        )
 
+_FIELDS = frozenset(Row.model_fields)
 
 Source = str | os.PathLike[str] | Iterable[Row | Mapping[str, Any]]
 """The path of a file, or rows."""
@@ -83,7 +82,7 @@ class Batch:
 
 def load(source: Source, encoding: str | None = None) -> Batch:
     if not isinstance(source, str | os.PathLike):
-        return _batch(enumerate(source, 1), Row.model_validate)
+        return _batch(enumerate(source, 1), _command)
     try:
         with Path(source).open("rb") as file:
             return read(file, encoding)
@@ -101,9 +100,8 @@ def read(file: IO[bytes], encoding: str | None = None) -> Batch:
     if re.match(r"\s*\{", text):
         lines = enumerate(io.StringIO(text, newline=None), 1)
         filled = ((row, line) for row, line in lines if not line.isspace())
-        return _batch(filled, Row.model_validate_json)
-    # Not strict, since every cell is text: `TRUE` and `3` stand for a truth and a number.
-    return _batch(spreadsheets.rows(text), partial(Row.model_validate, strict=False))
+        return _batch(filled, _from_line)
+    return _batch(spreadsheets.rows(text), _command)
 
 
 def _text(file: IO[bytes], encoding: str | None) -> str:
@@ -125,34 +123,52 @@ def _text(file: IO[bytes], encoding: str | None) -> str:
         raise LedgerError("invalid", f"{quoted(encoding)} is no encoding for a file") from None
 
 
-def _batch(numbered: Iterable[tuple[int, Any]], validate: Callable[[Any], Row]) -> Batch:
+def _batch(numbered: Iterable[tuple[int, Any]], parse: Callable[[Any], Command]) -> Batch:
     commands: list[Command] = []
     rows: list[int] = []
-    for row, given in numbered:
-        if len(rows) == MAX_COMMANDS:
-            raise LedgerError("too_large", f"a batch may have {MAX_COMMANDS:,} commands at most")
+    for row, given in islice(numbered, MAX_COMMANDS + 1):
         try:
-            commands.append(validate(given).command())
-        except ValidationError as error:
-            raise LedgerError("invalid", _cause(error)).in_row(row) from None
+            commands.append(parse(given))
         except LedgerError as error:
             raise error.in_row(row) from None
         rows.append(row)
+    if len(rows) > MAX_COMMANDS:
+        raise LedgerError("too_large", f"a batch may have {MAX_COMMANDS:,} commands at most")
     return Batch(commands, rows)
 
 
-def _cause(error: ValidationError) -> str:
-    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    field = ".".join(map(str, problem["loc"]))
-    match problem["type"]:
-        case "extra_forbidden" if field in ("into", "name"):
-            return "`to`, `into` and `name` are one field: give one of them"
-        case "extra_forbidden":
-            return f"unexpected field {quoted(field)}: a row has {', '.join(Row.model_fields)}"
-        case "missing":
-            return f"`{field}` is missing"
-        case "literal_error":
-            return f"unknown op {quoted(problem['input'])}: use one of {', '.join(OPS)}"
-        case "json_invalid" | "model_type":
-            return f"each row must be one JSON object ({problem['msg']})"
-    return f"`{field}` cannot be {quoted(problem['input'])} ({problem['msg']})"
+def _from_line(line: str) -> Command:
+    try:
+        fields = from_json(line.rstrip())
+    except ValueError as error:
+        cause = str(error).replace("line 1 column", "column")
+        raise LedgerError("invalid", f"each line must be one JSON object: {cause}") from None
+    return _command(fields)
+
+
+def _command(fields: Any) -> Command:
+    """A Command checks its own values, at twice the speed of going through a Row."""
+    if type(fields) is not dict:
+        if not isinstance(fields, Row | Mapping):
+            raise LedgerError("invalid", f"a row must be an object, not {quoted(fields)}")
+        fields = dict(fields)
+    get = fields.get
+    to = get("to") if _FIELDS.issuperset(fields) else _to_among_other_fields(fields)
+    op, workspace, release = get("op"), get("workspace"), get("release")
+    if op is None or workspace is None:
+        raise LedgerError("invalid", f"`{'op' if op is None else 'workspace'}` is missing")
+    address = Address.of(workspace, get("peer"), get("session"))
+    release = False if release is None else release
+    return Command(op, address, to, get("uid"), release, get("expected_version"), get("reason"))
+
+
+def _to_among_other_fields(fields: dict[Any, Any]) -> Any:
+    for field in fields:
+        if field not in _FIELDS and field not in _TO:
+            raise LedgerError(
+                "invalid", f"unknown field {quoted(field)}: use {', '.join(Row.model_fields)}"
+            )
+    given = [fields[spelling] for spelling in _TO if fields.get(spelling) is not None]
+    if len(given) > 1:
+        raise LedgerError("invalid", "`to`, `into` and `name` are one field: give one of them")
+    return given[0] if given else None

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 from idledger.ledger.commands import OPS
 from idledger.ledger.errors import LedgerError
@@ -28,36 +29,44 @@ _HEADINGS = {column: column for column in (*COLUMNS, "into", "name", _UNNAMED)} 
     "session_id": "session",
     **dict.fromkeys(("#", "note", "notes", "comment", "comments", "remark", "remarks"), _REMARK),
 }
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_WHOLE = re.compile(r"([0-9]{1,18})(?:[.,]0{1,2})?")
 # What a spreadsheet leaves of a long number, or of a formula that failed.
 _MANGLED = re.compile(r"\d(?:[.,]\d+)?E\+\d+|#(?:N/A|REF!|VALUE!|NAME\?|NUM!|DIV/0!|ERROR!)")
 
 
-def rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
+def rows(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """The cells that are filled in, by field, with the row's number as a spreadsheet shows it."""
     above, (header_row, header), records = _find_header(text)
     fields = _fields(header, header_row)
-    for row, cells in above:
-        if any(cell.strip().lower() in OPS for cell in cells[fields.index("op") :][:1]):
-            raise _refusal(row, f"this command stands above the header, in row {header_row}")
-
+    _require_no_commands(above, fields.index("op"))
     suspect = "E+" in text or "#" in text
     for row, cells in records:
-        values = {
-            field: value
-            for field, cell in zip(fields, cells, strict=False)
-            if cell and (value := cell.strip())
-        }
+        values: dict[str, Any] = {}
+        for field, cell in zip(fields, cells):  # noqa: B905 - a row may end early
+            if cell and (value := cell.strip()):
+                values[field] = value
+        op = values.get("op", "")
+        if cells == header or (op.startswith("#") and not _MANGLED.fullmatch(op)):
+            continue
         if len(cells) > len(fields) or _UNNAMED in values:
             _require_headings(row, fields, cells)
         values.pop(_REMARK, None)
-        op = values.get("op", "")
-        if not values or cells == header or (op.startswith("#") and not _MANGLED.fullmatch(op)):
-            continue
         if suspect:
             _require_intact(row, values)
-        if op:
-            values["op"] = op.lower()
-        yield row, values
+        if values:
+            yield row, _typed(values)
+
+
+def _typed(values: dict[str, Any]) -> dict[str, Any]:
+    """Text that is no truth or number where one belongs stays text, for the command to refuse."""
+    if op := values.get("op"):
+        values["op"] = op.lower()
+    if release := values.get("release"):
+        values["release"] = _TRUTHS.get(release.lower(), release)
+    if (version := values.get("expected_version")) and (whole := _WHOLE.fullmatch(version)):
+        values["expected_version"] = int(whole[1])
+    return values
 
 
 def _records(text: str, separator: str) -> Iterator[Record]:
@@ -108,6 +117,13 @@ def _fields(header: list[str], row: int) -> list[str]:
             raise _refusal(row, f"there are two columns for `{field}`")
         fields.append(field)
     return fields
+
+
+def _require_no_commands(above: list[Record], op_column: int) -> None:
+    """A title is passed over. But sorting a sheet can put commands there too."""
+    for row, cells in above:
+        if len(cells) > max(op_column, 1) and cells[op_column].strip().lower() in OPS:
+            raise _refusal(row, f"this command stands above the header in row {len(above) + 1}")
 
 
 def _require_headings(row: int, fields: list[str], cells: list[str]) -> None:

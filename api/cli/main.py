@@ -1,5 +1,6 @@
 """The `idledger` command. Each module imports what a command needs inside it, to start quickly."""
 
+import gc
 import io
 import sys
 
@@ -34,4 +35,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # An alias that the terminal cannot spell must not fail a command that has been done.
         sys.stdout.reconfigure(errors="backslashreplace")
-    app()
+    # Imports and batches make many objects and next to no garbage, so seldom look for any.
+    gc.set_threshold(100_000)
+    try:
+        app()
+    finally:
+        gc.freeze()  # Nor on the way out.

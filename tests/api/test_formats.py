@@ -1,0 +1,145 @@
+import io
+import json
+from types import MappingProxyType
+
+import pytest
+
+from idledger.api import formats, spreadsheets
+from idledger.ledger.commands import Command
+from idledger.ledger.names import Address
+from tests.support import refused
+
+CLEAN = 'op,workspace,peer,to,reason\ncreate,acme,007,,\nalias,acme,007,José,"a, b; c"\n'
+ROWS = [
+    {"op": "create", "workspace": "acme", "peer": "007"},
+    {"op": "alias", "workspace": "acme", "peer": "007", "to": "José", "reason": "a, b; c"},
+]
+LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+COMMANDS = [
+    Command("create", Address.of("acme", "007")),
+    Command("alias", Address.of("acme", "007"), "José", reason="a, b; c"),
+]
+
+
+def read(content):
+    return formats.read(io.BytesIO(content if isinstance(content, bytes) else content.encode()))
+
+
+def parted_by(separator):
+    return CLEAN.replace(",", separator).replace(f"a{separator} b", "a, b")
+
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons": parted_by(";"),
+    "bars": parted_by("|"),
+    "spaces after commas": parted_by(", "),
+    "Excel's UTF-8": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "Excel's Unicode text": parted_by("\t").encode("utf-16"),
+    "Excel's separator line": "sep=;\n" + parted_by(";"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "headings": CLEAN.replace("op,workspace,peer,to", " Operation,WORKSPACE ,Peer ID,name"),
+    "capital op": CLEAN.replace("create", "Create"),
+    "title": "Renames, third quarter\n,,,,\n" + CLEAN,
+    "title with commas, rows without": "a,b,c,d,e,f,g\n" + parted_by(";"),
+    "empty rows": CLEAN.replace("\n", "\n\n,,,,\n"),
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "short rows": CLEAN.replace("007,,", "007"),
+    "padding": CLEAN.replace("acme", " acme\u00a0"),
+    "repeated header": CLEAN.replace("alias", CLEAN.splitlines()[0] + "\nalias"),
+    "comment": CLEAN + "# checked, twice, by, us, on, Monday\n",
+    "notes": "".join(f"notes,{line}\n" for line in CLEAN.splitlines()),
+    "JSON Lines": LINES,
+    "JSON Lines from PowerShell": LINES.replace("\n", "\r\n").encode("utf-16"),
+    "JSON Lines with gaps": "\n" + LINES.replace("\n", "\n \n"),
+    "JSON Lines with nulls": LINES.replace("}", ', "session": null, "release": null}'),
+}
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_files_as_people_save_them(content):
+    assert read(content).commands == COMMANDS
+
+
+@pytest.mark.parametrize("shape", [dict, MappingProxyType, formats.Row.model_validate])
+def test_rows_from_a_program(shape):
+    assert formats.load(map(shape, ROWS)).commands == COMMANDS
+
+
+def test_every_field_of_a_row_can_be_a_column():
+    assert set(spreadsheets.COLUMNS) == set(formats.Row.model_fields)
+
+
+def test_cells_that_are_not_text():
+    sheet = "op,workspace,release,Expected version\ndelete,a,TRUE,3.0\ndelete,a,no,\n"
+    assert [(c.release, c.expected_version) for c in read(sheet).commands] == [
+        (True, 3),
+        (False, None),
+    ]
+
+
+def test_to_may_be_spelled_as_the_command_does():
+    sheet = "op,workspace,peer,to,into,name\nrename,w,a,b,,\nmerge,w,b,,c,\nalias,w,c,,,d\n"
+    assert [command.to for command in read(sheet).commands] == ["b", "c", "d"]
+
+
+def test_a_cell_of_several_lines_is_one_row():
+    batch = read('op,workspace,reason\ncreate,a,"one\ntwo"\n\ncreate,b,\n')
+    assert (batch.commands[0].reason, batch.rows) == ("one\ntwo", [2, 4])
+
+
+def test_only_line_ends_part_json_lines():
+    (command,) = read('{"op": "create", "workspace": "a", "reason": "x\u2028y"}').commands
+    assert command.reason == "x\u2028y"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "the file is empty"),
+        ("create,acme\n", "nor a CSV header"),
+        (b"PK\x03\x04...", "save the sheet as CSV"),
+        ("op,workspace,pear\ndelete,acme,bob", "row 1: unknown column 'pear'"),
+        ("op,workspace,peer,Peer\n", "row 1: there are two columns for `peer`"),
+        ("op,workspace,\ndelete,acme,bob", "row 2: 'bob' is in column 3, which has no heading"),
+        ("op,workspace,reason\ncreate,a,b, c", "row 2: 'c' is in column 4"),
+        ('op,workspace,reason\ncreate,a,"b\ncreate,c,', "row 2: a cell's quotes do not match"),
+        ("create,a\nop,workspace\ncreate,b", "row 1: this command stands above the header"),
+        ("op,workspace,to\nalias,a,1.23457E+17", "row 2: `to` is .* a long number"),
+        ("op,workspace,to\nalias,a,#N/A", "row 2: `to` is .* a failed formula"),
+        ("op,workspace\n#REF!,a", "row 2: `op` is .* a failed formula"),
+        ("op,workspace,release\ndelete,a,maybe", "row 2: `release` must be true or false"),
+        ("op,workspace,expected_version\ndelete,a,1.000", "row 2: `expected_version`"),
+        ("op,workspace,to,into\nrename,a,b,c", "row 2: .* give one of them"),
+        ("op,workspace\n,a", "row 2: `op` is missing"),
+        ("op,workspace\n\nmove,a", "row 3: unknown op 'move'"),
+        ("op,workspace\nrename,a", "row 2: rename needs `to`"),
+        ('[{"op": "create"}]', "JSON array"),
+        ('\n{"op": "create",\n', "row 2: each line must be one JSON object"),
+        (LINES + "7", "row 3: a row must be an object"),
+        ('{"op": "create"}', "row 1: `workspace` is missing"),
+        ('{"op": "delete", "workspace": "a", "pear": "b"}', "row 1: unknown field 'pear'"),
+        ('{"op": "delete", "workspace": "a", "peer": ""}', "row 1: the peer must be"),
+        ('{"op": "delete", "workspace": "a", "release": "false"}', "row 1: `release`"),
+        ('{"op": "create", "workspace": 7}', "row 1: the workspace must be"),
+        ('{"op": ["create"], "workspace": "a"}', "row 1: unknown op"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_refused_with_its_cause(content, cause):
+    with refused("invalid", cause):
+        read(content)
+
+
+def test_deep_nesting_is_refused():
+    with refused("invalid", "row 1: each line"):
+        read('{"op":' + "[" * 100_000)
+
+
+def test_limits(monkeypatch):
+    monkeypatch.setattr(formats, "MAX_COMMANDS", 2)
+    assert len(formats.load(ROWS).commands) == 2
+    with refused("too_large", "2 commands at most"):
+        formats.load(iter(lambda: ROWS[0], None))
+    with refused("too_large", "64 MiB at most"):
+        read(b"\n" * (formats.MAX_FILE + 1))
