@@ -1,7 +1,6 @@
 """Servers and commands that a benchmark starts, on loopback, and stops again."""
 
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -23,25 +22,6 @@ def environment(url: str) -> dict[str, str]:
 
 def pinned(core: int | None, command: Sequence[object]) -> list[str]:
     return [*(() if core is None else ("taskset", "-c", str(core))), *map(str, command)]
-
-
-@contextmanager
-def listening(command: list[str], port: int, url: str = "") -> Iterator[subprocess.Popen[bytes]]:
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(command, env=environment(url), stdout=quiet, stderr=quiet) as process:
-        try:
-            deadline = time.monotonic() + 60
-            while not _accepts(port):
-                expect(process.poll() is None and time.monotonic() < deadline, f"{command} failed")
-                time.sleep(0.05)
-            yield process
-        finally:
-            process.terminate()
-
-
-def _accepts(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def peak_megabytes(pid: int) -> float:

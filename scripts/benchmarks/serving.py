@@ -18,9 +18,10 @@ from idledger.api import Ledger, connect
 from scripts.benchmarks import wrk
 from scripts.benchmarks.gateways import GATEWAYS, Gateway, check
 from scripts.benchmarks.harness import Bench, Figure, expect
-from scripts.benchmarks.processes import CORES, IDLEDGER, listening, on_core, peak_megabytes, pinned
+from scripts.benchmarks.processes import CORES, on_core, peak_megabytes, pinned
 from scripts.benchmarks.world import Holder, populate
 from tests.postgres import free_port
+from tests.servers import listening, serving
 from tests.support import SECRET
 
 WORK = "`GET /v1/check`, one core"
@@ -51,13 +52,12 @@ def _seconds(bench: Bench) -> int:
 def _serving(
     url: str, holders: list[Holder], core: int | None, workers: int = 1
 ) -> Iterator[tuple[int, int]]:
-    port = free_port()
-    command = pinned(core, [IDLEDGER, "serve", "--port", port, "--workers", workers])
-    with listening(command, port, url) as server:
+    with serving(url, workers=workers, prefix=pinned(core, ())) as server:
+        port = server.port
         _require_sound(port, lambda holder: check(holder, holder.key), holders)
         for _ in range(1 + len(holders) // 4000):  # Until each worker has seen each key.
             wrk.rate(port, [check(h, h.key) for h in holders], workers)
-        yield port, server.pid
+        yield port, server.process.pid
 
 
 def _require_sound(port: int, request, holders: list[Holder]) -> None:

@@ -1,0 +1,82 @@
+"""Each HTTP route and each command, one call at a time, on a ledger of 10,000 peers."""
+
+import statistics
+from functools import partial
+from itertools import count
+
+import httpx
+
+from idledger.api import connect
+from scripts.benchmarks.harness import Bench, Figure, expect, seconds
+from scripts.benchmarks.processes import idledger
+from scripts.benchmarks.world import Holder, populate
+from tests.servers import serving
+from tests.support import SECRET
+
+CALLS = 60
+_numbers = count()
+
+
+def run(bench: Bench) -> None:
+    for database in bench.databases:
+        with bench.database(database) as url, connect(url, secret=SECRET) as ids:
+            holders = populate(ids, bench.size(10_000))
+            with serving(url) as server, server.client(ids.mint(admin=True)) as client:
+                rounds = [_tour(client, holders[: bench.size(CALLS)]) for _ in range(3)]
+            for route in rounds[0]:
+                medians = [statistics.median(times[route]) for times in rounds]
+                bench.on_figure(Figure(f"`{route}`", database, "ms", medians))
+            for name, arguments in _commands(holders[0]).items():
+                trial = partial(lambda given: 1000 * idledger(url, *given()).seconds, arguments)
+                bench.measure(f"`idledger {name}`", database, trial, unit="ms", rounds=3)
+
+
+def _tour(client: httpx.Client, holders: list[Holder]) -> dict[str, list[float]]:
+    """A peer's whole life, with every kind of read along the way."""
+    times: dict[str, list[float]] = {}
+    for holder in holders:
+        name, where = f"tour-{next(_numbers)}", {"workspace": holder.workspace}
+        peers = f"/v1/workspaces/{holder.workspace}/peers"
+        peer = f"{peers}/{name}"
+        batch = [{"op": "create", "peer": f"{name}-{n}", **where} for n in range(100)]
+        into = {"into": holder.peer}
+        calls = {
+            "POST …/peers": (peers, {"id": name}),
+            "POST E/rename": (f"{peer}/rename", {"to": f"{name}-new"}),
+            "POST E/aliases": (f"{peer}/aliases", {"name": f"{name}@example.com"}),
+            "POST E/release": (f"{peer}/release", {"name": f"{name}@example.com"}),
+            "POST E/merge, dry run": (f"{peer}/merge", into | {"dry_run": True}),
+            "POST E/merge": (f"{peer}/merge", into),
+            "POST E/unmerge": (f"{peer}/unmerge", {}),
+            "GET E": (peer, None),
+            "GET E, as of a time": (f"{peer}?at=2999-01-01T00:00:00Z", None),
+            "GET E/history": (f"{peer}/history", None),
+            "GET …/peers, 100 items": (peers, None),
+            "GET /v1/events, 100 items": ("/v1/events", None),
+            "GET /v1/search": (f"/v1/search?q={name}", None),
+            "POST /v1/keys": ("/v1/keys", {"workspace_id": holder.workspace, "peer_id": name}),
+            "POST /v1/explain": ("/v1/explain", {"key": holder.key, "peer": name, **where}),
+            "POST /v1/batch, 100 commands": ("/v1/batch", {"commands": batch}),
+            "DELETE E": (peer, None),
+            "GET /readyz": ("/readyz", None),
+            "GET /metrics": ("/metrics", None),
+        }
+        for route, (path, body) in calls.items():
+            call = partial(_call, client, route.split()[0], path, body)
+            times.setdefault(route, []).append(1000 * seconds(call))
+    return times
+
+
+def _call(client: httpx.Client, method: str, path: str, body: object) -> None:
+    answer = client.request(method, path, json=body)
+    expect(answer.is_success, f"{method} {path}: {answer.text}")
+
+
+def _commands(holder: Holder) -> dict[str, object]:
+    peer = (holder.workspace, "--peer", holder.uid)
+    return {
+        "--help": lambda: ("--help",),
+        "check": lambda: ("check", holder.key, *peer),
+        "rename": lambda: ("rename", *peer, "--to", f"cli-{next(_numbers)}"),
+        "history": lambda: ("history", *peer),
+    }
