@@ -13,21 +13,18 @@ from idledger.api.keys.claims import Signer
 from idledger.api.keys.decision import Caller, Decision
 from idledger.api.keys.minting import Minter
 from idledger.api.keys.verifier import AsyncIsMember, IsMember, Verifier
-from idledger.api.times import When, parse_when
+from idledger.api.reading import Reading
+from idledger.api.recovery import Recovery
 from idledger.ledger.clock import Clock
 from idledger.ledger.commands import Command, Op
 from idledger.ledger.database import Database
 from idledger.ledger.errors import LedgerError
-from idledger.ledger.events import AnyEvent
-from idledger.ledger.names import WORKSPACES, Address, Kind
+from idledger.ledger.names import Address, Kind
 from idledger.ledger.previews import Preview
 from idledger.ledger.writer import Call, Writer
-from idledger.projections import entities, history, replay
+from idledger.projections import entities
 from idledger.projections.cache import Cache
 from idledger.projections.entities import Entity
-from idledger.projections.facts import Located
-from idledger.projections.pages import DEFAULT_PAGE, Page
-from idledger.projections.past import Past
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class Applied:
     changed: bool
 
 
-class Ledger:
+class Ledger(Reading, Recovery):
     """Everything is addressed by a workspace, and optionally a peer or a session.
 
     Each of those may be a live name, an alias or a uid.
@@ -254,61 +251,6 @@ class Ledger:
             for command, (e, _, changed) in zip(commands, receipt.outcomes, strict=True)
         ]
 
-    # Reading
-
-    def resolve(
-        self,
-        workspace: str,
-        *,
-        peer: str | None = None,
-        session: str | None = None,
-        at: When | None = None,
-    ) -> Entity:
-        """The entity that a reference leads to, or led to `at` a time or a position in the log."""
-        address = Address.of(workspace, peer, session)
-        if at is not None:
-            when = parse_when(at)
-            with self.parts.database.connect() as connection:
-                now = Past(connection).holder(WORKSPACES, workspace)
-                return Past(connection, when).resolve(address, now)
-        found = self._locate(address)
-        with self.parts.database.connect() as connection:
-            return entities.read(connection, address.kind, found.workspace, found.survivor.uid)
-
-    def list(
-        self,
-        workspace: str | None = None,
-        *,
-        kind: Literal["peer", "session"] = "peer",
-        limit: int = DEFAULT_PAGE,
-        cursor: str | None = None,
-    ) -> Page[Entity]:
-        """Live workspaces, or one workspace's peers or sessions, in order of name."""
-        if kind not in ("peer", "session"):
-            raise LedgerError("invalid", "a workspace holds two kinds: peer and session")
-        within = self.parts.cache.ask(
-            lambda facts: None if workspace is None else facts.locate(Address.of(workspace)).owner
-        )
-        with self.parts.database.connect() as connection:
-            return entities.page(connection, kind if within else "workspace", within, limit, cursor)
-
-    def history(
-        self,
-        workspace: str,
-        *,
-        peer: str | None = None,
-        session: str | None = None,
-        limit: int | None = None,
-        cursor: str | None = None,
-    ) -> Page[AnyEvent]:
-        """An entity's events, oldest first, with those of the peers merged into it."""
-        found = self._locate(Address.of(workspace, peer, session), past=True)
-        with self.parts.database.connect() as connection:
-            return history.events_of(connection, found.survivor.uid, limit, cursor)
-
-    def _locate(self, address: Address, *, past: bool = False) -> Located:
-        return self.parts.cache.ask(lambda facts: facts.locate(address, past=past))
-
     # Keys
 
     def mint(
@@ -374,11 +316,3 @@ class Ledger:
     def authenticate(self, key: str) -> Caller:
         """Whose key this is, for routes that name nothing. Raises if it is not a working key."""
         return self._verifier.authenticate(key)
-
-    # Operating
-
-    def replay(self, *, progress: replay.Progress | None = None) -> replay.Replayed:
-        """Rebuild the projections from the log, while the ledger stays in service."""
-        replayed = replay.replay(self.parts.database, progress)
-        self.parts.cache.expire()
-        return replayed

@@ -1,7 +1,9 @@
 """The log: append-only, without gaps, each event chained to the one before by its hash."""
 
 import hashlib
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -10,6 +12,7 @@ from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, Text
 from idledger.ledger.database import Connection, Database
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.events import AnyEvent, Event, decode
+from idledger.ledger.names import quoted
 from idledger.ledger.statements import Insert
 from idledger.ledger.tenures import turns_tenure
 
@@ -34,6 +37,18 @@ events = Table(
 APPEND = Insert(events)
 
 Row = tuple[int, str, str, int, str, str | None, str | None, int | None, str, str]
+
+
+Progress = Callable[[int, int], None]
+"""Told how many events are done, and of how many."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """How long a log is, and the hash of its last event."""
+
+    events: int
+    head: str
 
 
 class Head(NamedTuple):
@@ -79,13 +94,18 @@ def rows_after(connection: Connection, position: int, limit: int = PAGE) -> list
 class Chain:
     """Follows the log from its start, and refuses the first event that is not as it was written."""
 
-    def __init__(self) -> None:
+    def __init__(self, progress: Progress | None = None) -> None:
         self.position = 0
         self.hash = GENESIS
+        self._progress = progress
 
-    def follow(self, data: str, digest: str) -> AnyEvent:
+    @property
+    def summary(self) -> Summary:
+        return Summary(self.position, self.hash)
+
+    def follow(self, data: object, digest: object) -> AnyEvent:
         position = self.position + 1
-        if link(self.hash, data.encode()) != digest:
+        if type(data) is not str or (linked := link(self.hash, data.encode())) != digest:
             raise Damaged(position, "the event there is missing, or does not match its hash")
         try:
             event: AnyEvent = decode(data)
@@ -93,7 +113,7 @@ class Chain:
             raise Damaged(position, "it holds no event that this release knows") from error
         if event.position != position:
             raise Damaged(position, f"the event there says that it is number {event.position}")
-        self.position, self.hash = position, digest
+        self.position, self.hash = position, linked
         return event
 
     def follow_rows(self, rows: list[Row]) -> list[AnyEvent]:
@@ -105,12 +125,45 @@ class Chain:
             followed.append(event)
         return followed
 
-    def pages(self, database: Database, until: int | None = None) -> Iterator[list[AnyEvent]]:
-        """The rest of the log. No connection is held between pages."""
-        while (limit := PAGE if until is None else min(PAGE, until - self.position)) > 0:
+    def advance(
+        self, connection: Connection, limit: int = PAGE
+    ) -> tuple[list[Row], list[AnyEvent]]:
+        """The next rows and their events. A row smuggled in before the first is read too."""
+        rows = rows_after(connection, self.position or -(2**63), limit)
+        return rows, self.follow_rows(rows)
+
+    def pages(self, database: Database, until: int) -> Iterator[tuple[list[Row], list[AnyEvent]]]:
+        """The log up to a position. No connection is held between pages."""
+        while self.position < until:
             with database.connect() as connection:
-                rows = rows_after(connection, self.position, limit)
-            if rows:
-                yield self.follow_rows(rows)
-            if len(rows) < limit:
-                return
+                rows, followed = self.advance(connection, min(PAGE, until - self.position))
+            if not rows:
+                raise Damaged(self.position + 1, "the event there is missing")
+            yield rows, followed
+            self.report(until)
+
+    def report(self, total: int) -> None:
+        if self._progress:
+            self._progress(self.position, max(total, self.position))
+
+
+def current_head(database: Database) -> Head:
+    with database.connect() as connection:
+        return head(connection)
+
+
+def verify(database: Database, noted: str | None, progress: Progress | None) -> Summary:
+    """The log may have grown since the head was noted, so any of its hashes will do."""
+    wanted = GENESIS if noted is None else noted.strip().lower()
+    if not re.fullmatch("[0-9a-f]{64}", wanted):
+        raise LedgerError("invalid", f"a head is 64 hexadecimal digits, not {quoted(noted)}")
+    chain, seen = Chain(progress), wanted == GENESIS
+    for rows, _ in chain.pages(database, current_head(database).position):
+        seen = seen or any(stored[9] == wanted for stored in rows)
+    if not seen:
+        raise LedgerError(
+            "invalid",
+            f"the log is damaged: none of its {chain.position:,} events has the hash {wanted}, "
+            "so it was cut short or rewritten, or is another ledger's",
+        )
+    return chain.summary

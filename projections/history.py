@@ -1,4 +1,4 @@
-"""An entity's events, with those of the peers merged into it."""
+"""Lists of events: an entity's, a workspace's, or the whole log's."""
 
 from idledger.ledger.database import Connection
 from idledger.ledger.events import AnyEvent, decode
@@ -23,6 +23,27 @@ def events_of(
     if limit is not None:
         require_limit(limit)
     most = limit or 2**62
-    rows = connection.query(_EVENTS, uid, position_in(cursor), most + 1)
+    return _page(connection.query(_EVENTS, uid, position_in(cursor), most + 1), most)
+
+
+def feed(
+    connection: Connection, within: str | None, after: int, limit: int, *, newest_first: bool
+) -> Page[AnyEvent]:
+    """The events that follow a position, in either direction. 0 is before them all."""
+    require_limit(limit)
+    beyond, order = ("<", "DESC") if newest_first else (">", "ASC")
+    start = after or (2**62 if newest_first else 0)
+    scope, values = ("", []) if within is None else ("AND workspace_uid = $3", [within])
+    rows = connection.query(
+        f"SELECT data FROM idledger_events WHERE position {beyond} $1 {scope} "
+        f"ORDER BY position {order} LIMIT $2",
+        start,
+        limit + 1,
+        *values,
+    )
+    return _page(rows, limit)
+
+
+def _page(rows: list[tuple[str]], most: int) -> Page[AnyEvent]:
     events = [decode(data) for (data,) in rows[:most]]
     return Page(events, str(events[-1].position) if len(rows) > most else None)

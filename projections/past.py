@@ -80,6 +80,10 @@ class Past:
             uid = link.into_uid
         return links
 
+    def survivor(self, uid: str) -> str:
+        links = self.merges(uid)
+        return links[-1].into_uid if links else uid
+
     def periods(self, *uids: str) -> Periods:
         """The names and merges of these entities, and of all that were ever merged into them."""
         found: dict[int, AnyEvent] = {}
@@ -122,8 +126,7 @@ class Past:
                 f"there was no {what} at that point; "
                 "to see what an entity was called then, ask by its uid",
             )
-        if address.kind == "peer" and (links := self.merges(uid)):
-            uid = links[-1].into_uid
+        uid = self.survivor(uid)
         entity = self.entity(address.kind, workspace_uid, uid, self.periods(uid))
         if entity.deleted:
             raise LedgerError("deleted", f"{what} had been deleted by that point")

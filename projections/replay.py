@@ -1,65 +1,80 @@
-"""Rebuilds the projections from the log, beside the tables in service, and then swaps them in."""
+"""Rebuilds the projections from the log, while the ledger stays in service."""
 
-import re
-import secrets
-from collections.abc import Callable
-from dataclasses import dataclass
+import time
+from contextlib import suppress
 
 from idledger.ledger import log
-from idledger.ledger.database import Connection, Database
+from idledger.ledger.archive import Export
+from idledger.ledger.database import Database
 from idledger.ledger.errors import LedgerError
+from idledger.ledger.log import Progress, Summary
+from idledger.projections import resolver
 from idledger.projections.projector import Effects, Projector
+from idledger.projections.shadows import NotNow, Shadow, analyze
 from idledger.projections.tables import LIVE, Tables
 
-Progress = Callable[[int, int], None]
-"""Told how many events are done, and of how many."""
-
-_SPARE = re.compile(rf"({'|'.join(table.name for table in LIVE.all)})_(new|old)_[0-9a-f]{{8}}")
-
-
-@dataclass(frozen=True)
-class Replayed:
-    events: int
-    head: str
+SWAP_PATIENCE = 60.0
+"""Seconds for which a replay waits for long readers to let go of the tables in service."""
+SWAP_PAUSE = 0.5
 
 
-def replay(database: Database, progress: Progress | None = None) -> Replayed:
-    shadow = Tables(f"_new_{secrets.token_hex(4)}")
-    projector, chain = Projector(shadow), log.Chain()
-    with database.transaction() as connection:
-        shadow.create(connection)
-        total = log.head(connection).position
+def replay(database: Database, progress: Progress | None = None) -> Summary:
+    """Replays may race or be killed. The first to finish clears away the tables of the others."""
+    shadow, chain = Shadow(database), log.Chain(progress)
+    began_with, until = _generation(database), log.current_head(database).position
     try:
-        for events in chain.pages(database):
-            effects = Effects(events)
-            with database.transaction(lock=False) as connection:
-                projector.write(connection, effects)
-            if progress:
-                progress(chain.position, max(total, chain.position))
-        with database.transaction() as connection:
-            while rows := log.rows_after(connection, chain.position):
-                projector.apply(connection, chain.follow_rows(rows))
-            _swap(connection, shadow)
-    except LedgerError:
-        _drop(database, {table.name for table in shadow.all})
+        shadow.build(Effects(events) for _, events in chain.pages(database, until))
+        spare = _swap(shadow, chain)
+    except BaseException as error:
+        if _is_outage(error) and not shadow.exists():
+            if _generation(database) not in (None, began_with):
+                return log.verify(database, None, progress)  # Another replay has done the job.
+            raise
+        with suppress(LedgerError):
+            shadow.drop([table.name for table in shadow.tables.all])
         raise
-    with database.connect() as connection:
-        spare = set(filter(_SPARE.fullmatch, connection.table_names()))
-    _drop(database, spare)
-    return Replayed(chain.position, chain.hash)
+    with database.transaction(lock=False) as connection:
+        connection.query("DELETE FROM idledger_snapshots")
+    with suppress(LedgerError):  # They do no harm, and the next replay tries again.
+        shadow.drop(spare)
+    return chain.summary
 
 
-def _swap(connection: Connection, shadow: Tables) -> None:
-    present = [table.name for table in LIVE.all if table.name in connection.table_names()]
-    connection.dialect.lock_tables(connection.driver, present)
-    for name in present:
-        connection.query(f"ALTER TABLE {name} RENAME TO {name}_old_{shadow.generation}")
-    for new, live in zip(shadow.all, LIVE.all, strict=True):
-        connection.query(f"ALTER TABLE {new.name} RENAME TO {live.name}")
-    connection.query("DELETE FROM idledger_snapshots")
+def _swap(shadow: Shadow, chain: log.Chain) -> list[str]:
+    deadline = time.monotonic() + SWAP_PATIENCE
+    while True:
+        shadow.catch_up(chain)
+        with suppress(NotNow):
+            return shadow.swap(chain)
+        if time.monotonic() > deadline:
+            raise LedgerError(
+                "unavailable",
+                "a long transaction, such as a backup, is using the projections: try again later",
+            )
+        time.sleep(SWAP_PAUSE)
 
 
-def _drop(database: Database, names: set[str]) -> None:
-    for name in names:
-        with database.transaction(lock=False) as connection:
-            connection.query(f"DROP TABLE IF EXISTS {name}")
+def _is_outage(error: BaseException) -> bool:
+    return isinstance(error, LedgerError) and error.code == "unavailable"
+
+
+def _generation(database: Database) -> str | None:
+    """Which replay made the tables in service. None if they are broken."""
+    with suppress(LedgerError), database.connect() as connection:
+        return resolver.checkpoint(connection).generation
+    return None
+
+
+def restore(database: Database, export: Export) -> Summary:
+    """Load an export and project it, in one transaction."""
+    projector = Projector(LIVE)
+    with database.transaction() as connection:
+        if held := log.head(connection).position:
+            raise LedgerError("invalid", f"this ledger is not empty: its log ends at {held:,}")
+        for table in LIVE.all:  # Whatever state they were in.
+            connection.query(f"DROP TABLE IF EXISTS {table.name}")
+        Tables().create(connection)
+        for rows, events in export:
+            projector.apply(connection, events, (log.APPEND, rows))
+        analyze(connection, LIVE)
+    return export.promised

@@ -3,9 +3,12 @@
 import secrets
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text, text
+from sqlalchemy.schema import CreateTable
 
 from idledger.ledger.database import Connection
 from idledger.ledger.dialects import Key, Moment
+
+_ROW_NUMBER = BigInteger().with_variant(Integer(), "sqlite")  # Which then needs no index.
 
 
 class Tables:
@@ -53,8 +56,8 @@ class Tables:
         self.name_history = Table(
             f"idledger_name_history{suffix}",
             metadata,
-            Column("uid", Key, primary_key=True),
-            Column("position", BigInteger, primary_key=True, autoincrement=False),
+            Column("uid", Key, nullable=False),
+            Column("position", _ROW_NUMBER, primary_key=True, autoincrement=False),
             Column("scope", Key, nullable=False),
             Column("name", Key, nullable=False),
             Column("folded", Key),  # For search. Null when an entity takes back its own alias.
@@ -67,11 +70,14 @@ class Tables:
         )
         self.contents = (self.live_names, self.aliases, self.name_history)
         self.all = (self.generations, *self.contents)
+        self.indexes = [index for table in self.contents for index in table.indexes]
 
-    def create(self, connection: Connection) -> None:
+    def create(self, connection: Connection, *, indexed: bool = True) -> None:
         for table in self.all:
-            table.create(connection.core)
+            connection.core.execute(CreateTable(table))
         connection.core.execute(self.generations.insert().values(generation=self.generation))
+        for index in self.indexes if indexed else ():
+            index.create(connection.core)
 
 
 LIVE = Tables()

@@ -1,0 +1,152 @@
+"""The facade's verbs that read: the present, the past, and why a key works or does not."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from idledger.api.keys import explain
+from idledger.api.keys.explain import Explanation
+from idledger.api.keys.rules import Request
+from idledger.api.times import When, parse_when
+from idledger.ledger.errors import LedgerError
+from idledger.ledger.events import AnyEvent
+from idledger.ledger.names import WORKSPACES, Address
+from idledger.projections import entities, history, search, stories
+from idledger.projections.entities import Entity
+from idledger.projections.facts import Located
+from idledger.projections.pages import DEFAULT_PAGE, Page, position_in
+from idledger.projections.past import Past
+from idledger.projections.search import Match
+from idledger.projections.stories import NameStory, Story
+
+if TYPE_CHECKING:
+    from idledger.api.facade import Parts
+
+
+class Reading:
+    parts: Parts
+
+    def resolve(
+        self,
+        workspace: str,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        at: When | None = None,
+    ) -> Entity:
+        """The entity that a reference leads to, or led to `at` a time or a position in the log."""
+        address = Address.of(workspace, peer, session)
+        if at is not None:
+            when = parse_when(at)
+            with self.parts.database.connect() as connection:
+                now = Past(connection).holder(WORKSPACES, workspace)
+                return Past(connection, when).resolve(address, now)
+        found = self._locate(address)
+        with self.parts.database.connect() as connection:
+            return entities.read(connection, address.kind, found.workspace, found.survivor.uid)
+
+    def list(
+        self,
+        workspace: str | None = None,
+        *,
+        kind: Literal["peer", "session"] = "peer",
+        limit: int = DEFAULT_PAGE,
+        cursor: str | None = None,
+    ) -> Page[Entity]:
+        """Live workspaces, or one workspace's peers or sessions, in order of name."""
+        if kind not in ("peer", "session"):
+            raise LedgerError("invalid", "a workspace holds two kinds: peer and session")
+        within = self.parts.cache.ask(
+            lambda facts: None if workspace is None else facts.locate(Address.of(workspace)).owner
+        )
+        with self.parts.database.connect() as connection:
+            return entities.page(connection, kind if within else "workspace", within, limit, cursor)
+
+    def history(
+        self,
+        workspace: str,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> Page[AnyEvent]:
+        """An entity's events, oldest first, with those of the peers merged into it."""
+        found = self._locate(Address.of(workspace, peer, session), past=True)
+        with self.parts.database.connect() as connection:
+            return history.events_of(connection, found.survivor.uid, limit, cursor)
+
+    def story(
+        self, workspace: str, *, peer: str | None = None, session: str | None = None
+    ) -> Story:
+        """Each name that an entity has had and each merge, with their periods."""
+        address = Address.of(workspace, peer, session)
+        home, _, survivor = self._locate(address, past=True)
+        with self.parts.database.connect() as connection:
+            return stories.of_entity(Past(connection), address.kind, home.uid, survivor.uid)
+
+    def name_story(
+        self,
+        workspace: str,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        within: str | None = None,
+    ) -> NameStory:
+        """Who held a name when. `within` hides every workspace but that one."""
+        address = Address.of(workspace, peer, session)
+        home = "" if address.kind == "workspace" else self._uid(workspace)
+        only = None if within is None else self._uid(within)
+        with self.parts.database.connect() as connection:
+            return stories.of_name(Past(connection), address, home, only)
+
+    def search(
+        self,
+        text: str,
+        *,
+        workspace: str | None = None,
+        limit: int = DEFAULT_PAGE,
+        cursor: str | None = None,
+    ) -> Page[Match]:
+        """Names, past and present, that contain the text in any letter case. Shortest first."""
+        within = None if workspace is None else self._uid(workspace)
+        with self.parts.database.connect() as connection:
+            return search.search(connection, text, within, limit, cursor)
+
+    def events(
+        self,
+        workspace: str | None = None,
+        *,
+        after: int = 0,
+        limit: int = DEFAULT_PAGE,
+        cursor: str | None = None,
+        newest_first: bool = False,
+    ) -> Page[AnyEvent]:
+        """The log, or one workspace's part of it, from the position `after` or from a cursor."""
+        within = None if workspace is None else self._uid(workspace)
+        start = position_in(cursor or str(after))
+        with self.parts.database.connect() as connection:
+            return history.feed(connection, within, start, limit, newest_first=newest_first)
+
+    def explain(
+        self,
+        key: str | dict[str, Any],
+        workspace: str | None = None,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+        admin: bool = False,
+        within: str | None = None,
+    ) -> Explanation:
+        """Why `check` decides as it does, for a key or for its bare claims.
+
+        `within` hides every workspace but that one.
+        """
+        only = None if within is None else self._uid(within)
+        return explain.explain(self.parts, key, Request(workspace, peer, session, admin), only)
+
+    def _uid(self, workspace: str) -> str:
+        return self._locate(Address.of(workspace), past=True).workspace.uid
+
+    def _locate(self, address: Address, *, past: bool = False) -> Located:
+        return self.parts.cache.ask(lambda facts: facts.locate(address, past=past))

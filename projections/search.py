@@ -1,0 +1,115 @@
+"""Finds names, past and present, by any part of them and in any letter case."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from idledger.ledger.database import Connection
+from idledger.ledger.errors import needs_replay
+from idledger.ledger.names import WORKSPACES, Kind, is_uid, require_text, scope_of
+from idledger.ledger.statements import Statement
+from idledger.projections import resolver
+from idledger.projections.pages import Page, position_in, require_limit
+
+
+@dataclass(frozen=True)
+class Match:
+    """A name that matched, and the entity that its holder leads to now."""
+
+    name: str
+    matched: Literal["live", "alias", "released", "uid"]
+    """What the name is to that holder now. It counts as released if a survivor took it."""
+    kind: Kind
+    id: str
+    uid: str
+    workspace_id: str
+    workspace_uid: str
+    deleted: bool
+
+
+# A scan, which is quick enough and costs writers nothing. Short names come first, so that an exact
+# match leads. One number holds that order, and is the cursor.
+_RANK = f"length(folded) * {10**13} + position"
+_SCAN = f"""
+    SELECT {_RANK}, uid, name FROM idledger_name_history
+    WHERE folded LIKE $1 ESCAPE '!' {{more}} ORDER BY 1 LIMIT $2
+"""
+_HOLDERS = Statement(
+    """
+    SELECT n.uid, given.name, n.scope, n.name, a.owner,
+           s.uid, coalesce(s.name, s.last_name), s.deleted_at IS NOT NULL
+    FROM {given} CROSS JOIN idledger_live_names n
+    JOIN idledger_live_names s ON s.uid = coalesce(n.survivor, n.uid)
+    LEFT JOIN idledger_aliases a ON a.scope = n.scope AND a.alias = given.name
+    WHERE n.uid = given.uid
+    """,
+    uid="key",
+    name="key",
+)
+_WORKSPACES = Statement(
+    """
+    SELECT n.uid, coalesce(n.name, n.last_name), n.deleted_at IS NOT NULL
+    FROM {given} CROSS JOIN idledger_live_names n WHERE n.uid = given.uid
+    """,
+    uid="key",
+)
+
+
+def search(
+    connection: Connection, text: str, within: str | None, limit: int, cursor: str | None
+) -> Page[Match]:
+    """A whole uid matches too. `within` is the uid of the only workspace to look in."""
+    require_text(text, "the text to search for")
+    require_limit(limit)
+    _require_current(connection)
+    escaped = re.sub("[%_!]", r"!\g<0>", text.casefold())
+    values: list[Any] = [f"%{escaped}%", limit + 1]
+    more = ""
+    if within is not None:
+        more = "AND (scope IN ($3, $4) OR uid = $5)"
+        values += [scope_of("peer", within), scope_of("session", within), within]
+    if cursor:
+        values.append(position_in(cursor))
+        more += f" AND {_RANK} > ${len(values)}"
+    rows = connection.query(_SCAN.format(more=more), *values)
+    names = [(uid, name) for _, uid, name in rows[:limit]]
+    if is_uid(text) and not cursor:
+        names.insert(0, (text, text))
+    matches = _matches(connection, list(dict.fromkeys(names)))
+    return Page(
+        [match for match in matches if within in (None, match.workspace_uid)],
+        str(rows[limit - 1][0]) if len(rows) > limit else None,
+    )
+
+
+def _require_current(connection: Connection) -> None:
+    first = "SELECT 1 FROM idledger_name_history WHERE position = 1"
+    if resolver.checkpoint(connection).position and not connection.query(first):
+        raise needs_replay("the projections have lost the history of names")
+
+
+def _matches(connection: Connection, names: list[tuple[str, str]]) -> list[Match]:
+    holders = {row[:2]: row[2:] for row in connection.select(_HOLDERS, names)}
+    homes = {_home(row[0], uid)[1] for (uid, _), row in holders.items()}
+    workspaces = {w[0]: w[1:] for w in connection.select(_WORKSPACES, [(uid,) for uid in homes])}
+    matches = []
+    for holder, name in filter(holders.__contains__, names):
+        scope, live_name, alias_owner, uid, called, deleted = holders[holder, name]
+        kind, home = _home(scope, holder)
+        if home not in workspaces:
+            raise needs_replay(f"the projections have lost the entity {home}")
+        workspace, ended = workspaces[home]
+        held: Any = "live" if name == live_name else "alias" if alias_owner == holder else None
+        held = held or ("uid" if name == holder else "released")
+        matches.append(
+            Match(name, held, kind, called, uid, workspace, home, bool(deleted or ended))
+        )
+    return matches
+
+
+def _home(scope: str, uid: str) -> tuple[Kind, str]:
+    """An entity's kind, and its workspace's uid."""
+    if scope == WORKSPACES:
+        return "workspace", uid
+    workspace_uid = scope.partition("/")[0]
+    return "peer" if scope == scope_of("peer", workspace_uid) else "session", workspace_uid

@@ -1,0 +1,168 @@
+"""A second set of the projection tables, filled beside those in service and then swapped in."""
+
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from idledger.ledger import log
+from idledger.ledger.database import Connection, Database
+from idledger.ledger.events import AnyEvent
+from idledger.projections.projector import Effects, Projector
+from idledger.projections.survivors import Survivors
+from idledger.projections.tables import LIVE, Tables
+
+BULK_PATIENCE = 3600.0
+"""Seconds allowed for one statement over a whole table."""
+TAIL = 500
+"""Events that may be left to project under the log's lock."""
+TURN = 0.3
+"""Seconds after which a replay gives SQLite's one write lock a rest."""
+REST = 0.12
+"""Longer than the 100 ms for which a waiting SQLite writer sleeps between tries."""
+
+_SPARE = re.compile(rf"({'|'.join(table.name for table in LIVE.all)})_(new|old)_[0-9a-f]{{8}}")
+
+
+class NotNow(Exception):
+    """A swap would hold others up: a reader has the tables, or a large batch has just come in."""
+
+
+class Shadow:
+    def __init__(self, database: Database, *, shared: bool = True) -> None:
+        """`shared` is whether others write to the database meanwhile."""
+        self.tables = Tables(f"_new_{secrets.token_hex(4)}")
+        self._database = database
+        self._projector = Projector(self.tables)
+        # SQLite has one write lock, so it can neither work beside us nor index a table in one go.
+        self._embedded = database.dialect.name == "sqlite"
+        self._takes_turns = self._embedded and shared
+        self._turn_began = self._last_ended = 0.0
+
+    def build(self, pages: Iterator[Effects]) -> None:
+        with self._step() as connection:
+            self.tables.create(connection, indexed=self._embedded)
+        if self._embedded:
+            for effects in pages:
+                self._write(effects)
+        else:
+            self._write_while_reading(pages)
+            for index in self.tables.indexes:
+                with self._step() as connection:
+                    index.create(connection.core)
+        self._settle()
+        if not self._embedded:
+            with self._step() as connection:
+                analyze(connection, self.tables)
+
+    def _write_while_reading(self, pages: Iterator[Effects]) -> None:
+        with ThreadPoolExecutor(1, thread_name_prefix="idledger-replay") as thread:
+            written = thread.submit(lambda: None)
+            for effects in pages:
+                written.result()
+                written = thread.submit(self._write, effects)
+            written.result()
+
+    def _write(self, effects: Effects) -> None:
+        effects.moved.clear()  # Merges are followed once, at the end, when the indexes are there.
+        with self._step() as connection:
+            self._projector.write(connection, effects)
+
+    def _settle(self) -> None:
+        survivors, last = Survivors(self.tables), ("", "")
+        query = (
+            f"SELECT merged_into, uid FROM {self.tables.live_names.name} "
+            "WHERE merged_into >= $1 AND (merged_into, uid) > ($1, $2) ORDER BY 1, 2 LIMIT 2000"
+        )
+        while True:
+            with self._step() as connection:
+                merged = connection.query(query, *last)
+                if not merged:
+                    return
+                survivors.settle(connection, {uid for _, uid in merged})
+            last = merged[-1]
+
+    def add(self, events: list[AnyEvent]) -> None:
+        with self._step() as connection:
+            self._projector.apply(connection, events)
+
+    def catch_up(self, chain: log.Chain) -> None:
+        """Project what was written meanwhile, until little is left."""
+        while (head := log.current_head(self._database).position) - chain.position > TAIL:
+            for _, events in chain.pages(self._database, head):
+                self.add(events)
+
+    def swap(self, chain: log.Chain) -> list[str]:
+        """Go into service. Returns the tables left over, from this replay and from others."""
+        with self._step() as connection:
+            connection.lock_log()
+            if log.head(connection).position - chain.position > log.PAGE:
+                raise NotNow
+            present = connection.table_names()
+            live = [table.name for table in LIVE.all if table.name in present]
+            # Readers are kept out only from here, and the chain moves only once nothing can refuse.
+            _lock(connection, live)
+            self._projector.apply(connection, chain.advance(connection)[1])
+            for name in live:
+                old = f"{name}_old_{self.tables.generation}"
+                connection.query(f"ALTER TABLE {name} RENAME TO {old}")
+            for new, table in zip(self.tables.all, LIVE.all, strict=True):
+                connection.query(f"ALTER TABLE {new.name} RENAME TO {table.name}")
+            return list(filter(_SPARE.fullmatch, connection.table_names()))
+
+    def exists(self) -> bool:
+        with self._database.connect() as connection:
+            return self.tables.generations.name in connection.table_names()
+
+    def drop(self, names: list[str]) -> None:
+        """A set's generation table goes first, so that what is left of it cannot be swapped in."""
+        for name in sorted(names, key=lambda name: not name.startswith(LIVE.generations.name)):
+            while self._embedded and self._drop_an_index(name):
+                pass
+            with self._step() as connection:
+                connection.query(f"DROP TABLE IF EXISTS {name}")
+
+    def _drop_an_index(self, table: str) -> bool:
+        query = "SELECT name FROM sqlite_master WHERE tbl_name = $1 AND sql LIKE 'CREATE INDEX%'"
+        with self._step() as connection:
+            # Some builds would overwrite each freed page while holding the lock.
+            connection.query("PRAGMA secure_delete = FAST")
+            for (index,) in connection.query(query, table):
+                connection.query(f'DROP INDEX "{index}"')
+                return True
+        return False
+
+    @contextmanager
+    def _step(self) -> Iterator[Connection]:
+        """One short transaction, which holds up no writer for long."""
+        if self._takes_turns:
+            if self._last_ended - self._turn_began > TURN:
+                time.sleep(max(0.0, self._last_ended + REST - time.monotonic()))
+            if time.monotonic() - self._last_ended >= REST:
+                self._turn_began = time.monotonic()
+        try:
+            with self._database.transaction(lock=False) as connection:
+                connection.by_index()
+                connection.allow(BULK_PATIENCE)
+                yield connection
+        finally:
+            self._last_ended = time.monotonic()
+
+
+def _lock(connection: Connection, tables: list[str]) -> None:
+    try:
+        connection.dialect.lock_tables(connection.driver, tables)
+    except connection.dialect.error as error:
+        if getattr(error, "sqlstate", None) in ("55P03", "40P01"):  # Timed out, or a deadlock.
+            raise NotNow from error
+        raise
+
+
+def analyze(connection: Connection, tables: Tables) -> None:
+    """Give PostgreSQL's planner statistics now, and not whenever autovacuum comes by."""
+    if connection.dialect.name == "postgresql":
+        connection.allow(BULK_PATIENCE)
+        names = (table.name for table in (*tables.all, log.events))
+        connection.query(f"ANALYZE (SKIP_LOCKED) {', '.join(names)}")
