@@ -95,8 +95,8 @@ class Reading:
     ) -> NameStory:
         """Who held a name when. `within` hides every workspace but that one."""
         address = Address.of(workspace, peer, session)
-        home = "" if address.kind == "workspace" else self._uid(workspace)
-        only = None if within is None else self._uid(within)
+        home = "" if address.kind == "workspace" else self.workspace_uid(workspace)
+        only = None if within is None else self.workspace_uid(within)
         with self.parts.database.connect() as connection:
             return stories.of_name(Past(connection), address, home, only)
 
@@ -109,7 +109,7 @@ class Reading:
         cursor: str | None = None,
     ) -> Page[Match]:
         """Names, past and present, that contain the text in any letter case. Shortest first."""
-        within = None if workspace is None else self._uid(workspace)
+        within = None if workspace is None else self.workspace_uid(workspace)
         with self.parts.database.connect() as connection:
             return search.search(connection, text, within, limit, cursor)
 
@@ -121,12 +121,23 @@ class Reading:
         limit: int = DEFAULT_PAGE,
         cursor: str | None = None,
         newest_first: bool = False,
+        wait: float = 0,
     ) -> Page[AnyEvent]:
-        """The log, or one workspace's part of it, from the position `after` or from a cursor."""
-        within = None if workspace is None else self._uid(workspace)
+        """The log, or one workspace's part of it, from the position `after` or from a cursor.
+
+        If there is nothing yet, it waits up to `wait` seconds for an event.
+        """
+        within = None if workspace is None else self.workspace_uid(workspace)
+        if cursor and after:
+            raise LedgerError("invalid", "give `after` or a cursor, not both")
         start = position_in(cursor or str(after))
-        with self.parts.database.connect() as connection:
-            return history.feed(connection, within, start, limit, newest_first=newest_first)
+        deadline = self.parts.clock.monotonic() + wait
+        while True:
+            with self.parts.database.connect() as connection:
+                page = history.feed(connection, within, start, limit, newest_first=newest_first)
+            if page or self.parts.clock.monotonic() >= deadline:
+                return page
+            self.parts.clock.sleep(history.POLL)
 
     def explain(
         self,
@@ -142,10 +153,11 @@ class Reading:
 
         `within` hides every workspace but that one.
         """
-        only = None if within is None else self._uid(within)
+        only = None if within is None else self.workspace_uid(within)
         return explain.explain(self.parts, key, Request(workspace, peer, session, admin), only)
 
-    def _uid(self, workspace: str) -> str:
+    def workspace_uid(self, workspace: str) -> str:
+        """The uid behind any name that a workspace has had, even if it is deleted."""
         return self._locate(Address.of(workspace), past=True).workspace.uid
 
     def _locate(self, address: Address, *, past: bool = False) -> Located:

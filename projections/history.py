@@ -4,6 +4,9 @@ from idledger.ledger.database import Connection
 from idledger.ledger.events import AnyEvent, decode
 from idledger.projections.pages import Page, position_in, require_limit
 
+POLL = 0.1
+"""Seconds between looks at the log, for those who wait for its next event."""
+
 _EVENTS = """
     WITH RECURSIVE family (uid) AS (
         SELECT uid FROM idledger_live_names WHERE uid = $1
@@ -42,6 +45,14 @@ def feed(
         *values,
     )
     return _page(rows, limit)
+
+
+def touched(connection: Connection, after: int, until: int) -> set[str]:
+    """The uids of the workspaces that have events in this stretch of the log."""
+    query = (
+        "SELECT DISTINCT workspace_uid FROM idledger_events WHERE position > $1 AND position <= $2"
+    )
+    return {uid for (uid,) in connection.query(query, after, until)}
 
 
 def _page(rows: list[tuple[str]], most: int) -> Page[AnyEvent]:

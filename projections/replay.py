@@ -33,7 +33,7 @@ def replay(database: Database, progress: Progress | None = None) -> Summary:
         with suppress(LedgerError):
             shadow.drop([table.name for table in shadow.tables.all])
         raise
-    with database.transaction(lock=False) as connection:
+    with database.transaction() as connection:
         connection.query("DELETE FROM idledger_snapshots")
     with suppress(LedgerError):  # They do no harm, and the next replay tries again.
         shadow.drop(spare)

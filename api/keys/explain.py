@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from pydantic_core import from_json
+
 from idledger.api.keys.claims import Grant, grant_from, require_in_date
 from idledger.api.keys.decision import Caller, Target
 from idledger.api.keys.places import Place, Standing, scope_within
@@ -60,6 +62,18 @@ _REMEDIES: dict[Rule | Standing | Code, str] = {
 }
 
 
+def key_or_claims(text: str) -> str | dict[str, Any]:
+    """What someone pasted: a key, or its claims as a JSON object."""
+    text = text.strip()
+    if not text.startswith("{"):
+        return text.removeprefix("Bearer ")
+    try:
+        claims: dict[str, Any] = from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        raise LedgerError("invalid", f"the claims are not JSON: {error}") from None
+    return claims
+
+
 def explain(
     parts: "Parts", key: str | dict[str, Any], request: Request, within: str | None
 ) -> Explanation:
@@ -72,8 +86,8 @@ def explain(
         if error.code not in ("invalid_key", "expired_key"):
             raise
         refusal = Step("key", "key", "The key was refused before its names were read.", ok=False)
-        remedy = _REMEDIES[error.code]
-        return Explanation(False, error.code, None, error.message, [refusal], remedy=remedy)
+        advice = _REMEDIES[error.code]
+        return Explanation(False, error.code, None, error.message, [refusal], remedy=advice)
     ruling = parts.cache.ask(partial(judge, grant, request))
     steps = [_opening(grant, signed=not isinstance(key, dict))]
     if within is not None:
