@@ -49,7 +49,7 @@ def end(ids: Ledger, token: str) -> None:
 
 
 def digest(ids: Ledger, purpose: Purpose, token: str) -> str:
-    secret = ids.parts.signer.require_secret().key
+    secret = ids.parts.signer.require_secret()
     return hmac.digest(secret, f"idledger console {purpose} {token!a}".encode(), "sha256").hex()
 
 

@@ -49,7 +49,7 @@ class Trail:
     def __iter__(self) -> Iterator[Step]:
         place, kind = self._place, self._kind
         claimed = self._past.event(place.tenure.claimed) if place.tenure else None
-        then = f", which then meant the {kind} with uid {claimed.uid}" if claimed else ""
+        then = f", which for this key means uid {claimed.uid}" if claimed else ""
         yield self._step("claim", f"The {self._side} names {kind} {self._text}{then}.", claimed)
         if place.owner is None or place.survivor is None:
             yield self._dead_end()
