@@ -24,9 +24,9 @@ class _Service(FastAPI):
         if scope["type"] == "http":
             path = scope["path"].removeprefix(scope.get("root_path", ""))
             if path == "/v1/check" and scope["method"] in ("GET", "HEAD"):
-                return await self.checks.check(scope, send, scope["query_string"])
+                return await self.checks.answer(scope, send, proxied=False)
             if path == "/v1/forward-auth":  # Some proxies keep the client's method.
-                return await self.checks.forward_auth(scope, send)
+                return await self.checks.answer(scope, send, proxied=True)
         return await super().__call__(scope, receive, send)
 
     def openapi(self) -> dict[str, Any]:

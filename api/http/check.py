@@ -3,14 +3,14 @@
 import string
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from fastapi import Response
 from pydantic_core import to_json
 from starlette.types import Scope, Send
 
-from idledger.api.http.bearer import key_in
+from idledger.api.http.bearer import RawHeaders, key_in
 from idledger.api.http.metrics import Metrics
 from idledger.api.http.paths import Names, Template, names_in
 from idledger.api.http.problems import problem
@@ -27,7 +27,7 @@ TARGET_HEADERS = {
     for part in ("uid", "name")
 }
 LONGEST_KEPT = 2048
-"""Bytes of a key and its answer. Longer ones are encoded anew, so that memory stays bounded."""
+"""Bytes of a request and its answer. Longer ones are encoded anew, so that memory stays bounded."""
 
 _PARAMETERS = (*KINDS, "admin")
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
@@ -37,11 +37,11 @@ Question = bytes | Names
 """The query of a check, or the names in a proxied request."""
 
 
-class _Allow(NamedTuple):
+class Allow(NamedTuple):
     asked: Asked
     decision: Decision
-    headers: tuple[tuple[bytes, bytes], ...]
-    body: bytes
+    wire: bytes
+    """The headers and the body, ready to follow a status line."""
     count_hit: Callable[[], None]
 
 
@@ -55,74 +55,72 @@ class Checks:
         self._verifier = verifier
         self._metrics = metrics
         self._templates = templates
-        self._allows: OrderedDict[tuple[bytes, Question], _Allow] = OrderedDict()
+        self._allows: OrderedDict[tuple[bytes, Question], Allow] = OrderedDict()
+        self.repeats: OrderedDict[bytes, Allow] = OrderedDict()
+        """Allows by the very bytes of their request."""
 
-    async def forward_auth(self, scope: Scope, send: Send) -> None:
+    def stands(self, allow: Allow) -> bool:
+        return self._verifier.recall(allow.asked) is allow.decision
+
+    def recall(self, headers: RawHeaders, question: Question) -> Allow | None:
+        allow = self._allows.get((_authorization(headers), question))
+        return allow if allow is not None and self.stands(allow) else None
+
+    def keep_repeat(self, request: bytes, allow: Allow) -> None:
+        if len(request) + len(allow.wire) <= LONGEST_KEPT:
+            _keep(self.repeats, request, allow)
+
+    def names(self, headers: RawHeaders, query: bytes) -> Names:
+        if query:
+            raise LedgerError("out_of_scope", "/v1/forward-auth takes no query")
+        return names_in(headers, self._templates)
+
+    async def answer(self, scope: Scope, send: Send, *, proxied: bool) -> None:
+        headers, query = scope["headers"], scope["query_string"]
         try:
-            if scope["query_string"]:
-                raise LedgerError("out_of_scope", "/v1/forward-auth takes no query")
-            names = names_in(scope["headers"], self._templates)
+            question = self.names(headers, query) if proxied else query
+            if allow := self.recall(headers, question):
+                allow.count_hit()
+                return await _send(send, 200, allow.wire)
+            asked = _asked(key_in(headers), question)
         except LedgerError as error:
-            await self._deny(self._refusing(scope, error), send)
+            recalled, decision = None, self._refusing(headers, error)
         else:
-            await self.check(scope, send, names)
-
-    async def check(self, scope: Scope, send: Send, question: Question) -> None:
-        authorization = b""
-        for name, value in scope["headers"]:
-            if name == b"authorization":
-                authorization += value + b"\n"  # So that two never look like a known one.
-        allow = self._allows.get((authorization, question))
-        if allow is not None and self._verifier.recall(allow.asked) is allow.decision:
-            allow.count_hit()
-        elif (allow := await self._decide(scope, send, (authorization, question))) is None:
-            return
-        await send({"type": "http.response.start", "status": 200, "headers": [*allow.headers]})
-        await send({"type": "http.response.body", "body": allow.body})
-
-    async def _decide(
-        self, scope: Scope, send: Send, request: tuple[bytes, Question]
-    ) -> _Allow | None:
-        """Returns an allow for the caller to send. A denial is sent here."""
-        authorization, question = request
-        try:
-            asked = _asked(key_in(scope["headers"]), question)
-        except LedgerError as error:
-            await self._deny(self._refusing(scope, error), send)
-            return None
-        recalled = self._verifier.recall(asked)
-        decision = recalled or await self._verifier.acheck(asked)
-        if not decision:
-            await self._deny(decision, send)
-            return None
+            recalled = self._verifier.recall(asked)
+            decision = recalled or await self._verifier.acheck(asked)
         self._metrics.counter_for(decision, hit=recalled is not None)()
-        answer = _allowing(decision, proxied=not isinstance(question, bytes))
-        count = self._metrics.counter_for(decision, hit=True)
-        allow = _Allow(asked, decision, tuple(answer.raw_headers), bytes(answer.body), count)
-        if (
-            len(authorization) + sum(map(len, filter(None, asked[1:4]))) + len(allow.body)
-            <= LONGEST_KEPT
-        ):
-            self._allows[request] = allow
-            if len(self._allows) > MOST_ALLOWS:
-                self._allows.popitem(last=False)
-        return allow
+        if not decision:
+            denial = _denying(decision)
+            return await _send(send, denial.status_code, wire_form(denial))
+        wire = wire_form(_allowing(decision, proxied=proxied))
+        authorization = _authorization(headers)
+        if len(authorization) + len(repr(question)) + len(wire) <= LONGEST_KEPT:
+            count_hit = self._metrics.counter_for(decision, hit=True)
+            allow = Allow(asked, decision, wire, count_hit)
+            _keep(self._allows, (authorization, question), allow)
+        return await _send(send, 200, wire)
 
-    def _refusing(self, scope: Scope, error: LedgerError) -> Decision:
+    def _refusing(self, headers: RawHeaders, error: LedgerError) -> Decision:
         """A bad key is reported before anything else that is wrong."""
         try:
-            self._verifier.grant(key_in(scope["headers"]))
+            self._verifier.grant(key_in(headers))
         except LedgerError as bad_key:
             return Decision.refusing(bad_key)
         return Decision.refusing(error)
 
-    async def _deny(self, decision: Decision, send: Send) -> None:
-        self._metrics.counter_for(decision, hit=False)()
-        code, message = decision.code or "out_of_scope", decision.message or ""
-        answer = problem(LedgerError(code, message, allowed=False, caller=decision.caller))
-        status, headers = answer.status_code, answer.raw_headers
-        await send({"type": "http.response.start", "status": status, "headers": headers})
-        await send({"type": "http.response.body", "body": answer.body})
+
+def _keep(allows: OrderedDict[Any, Allow], request: object, allow: Allow) -> None:
+    allows[request] = allow
+    if len(allows) > MOST_ALLOWS:
+        allows.popitem(last=False)
+
+
+def _authorization(headers: RawHeaders) -> bytes:
+    found = b""
+    for name, value in headers:
+        if name == b"authorization":
+            found += value + b"\n"  # So that two never look like one that is known.
+    return found
 
 
 def _asked(key: str, question: Question) -> Asked:
@@ -143,3 +141,19 @@ def _allowing(decision: Decision, *, proxied: bool) -> Response:
         if proxied and (value := getattr(decision.target, field))
     }
     return Response(body, headers=headers, media_type="application/json")
+
+
+def _denying(decision: Decision) -> Response:
+    code, message = decision.code or "out_of_scope", decision.message or ""
+    return problem(LedgerError(code, message, allowed=False, caller=decision.caller))
+
+
+def wire_form(answer: Response) -> bytes:
+    return b"".join([*(b"%s: %s\r\n" % line for line in answer.raw_headers), b"\r\n", answer.body])
+
+
+async def _send(send: Send, status: int, wire: bytes) -> None:
+    head, _, body = wire.partition(b"\r\n\r\n")
+    headers = [tuple(line.split(b": ", 1)) for line in head.split(b"\r\n")]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})

@@ -24,9 +24,10 @@ _OVERRIDES = (b"x-original-url", b"x-rewrite-url")
 """Some frameworks route by these instead of by the path."""
 
 # RFC 3986's characters less `;`, after which Java's servers drop the rest of a segment.
-_PATH = re.compile(r"(?:/(?:[\w.~!$&'()*+,=:@-]|%[0-9A-Fa-f]{2})++)*+/?", re.ASCII)
-_UNSAFE = re.compile(r"[/\\;\x00-\x1f\x7f]|%[0-9A-Fa-f]{2}|\A[.\s]+\Z")
+_PATH = re.compile(r"(?:/(?:[\w.~!$&'()*+,=:@-]++|%(?!2[Ff])[0-9A-Fa-f]{2})++)*+/?", re.ASCII)
+_UNSAFE = re.compile(r"[\\;\x00-\x1f\x7f]|%[0-9A-Fa-f]{2}|/[.\s]++(?![^/])")
 _LITERAL = re.compile(r"[\w.~:@-]+", re.ASCII)
+_WILDCARDS = {"*": "[^/]+"} | {f"{{{kind}}}": f"(?P<{kind}>[^/]+)" for kind in KINDS}
 _NAMING = re.compile(r"(?is)\s*(workspace|peer|session)(?:[_.-]?(?:id|uid|name))?(?:\[.*)?")
 
 
@@ -35,47 +36,46 @@ class Template:
 
     def __init__(self, text: str) -> None:
         root, *parts = text.removesuffix("/").split("/")
-        self._floats = len(parts) > 1 and parts[0] == "**"
-        self._open = parts[-1:] == ["**"]
-        self._parts = parts[self._floats : len(parts) - self._open]
-        holes = [f"{{{kind}}}" for kind in KINDS]
-        self._slots = [self._parts.index(hole) if hole in self._parts else None for hole in holes]
-        self._literals = [(at, p) for at, p in enumerate(self._parts) if p not in (*holes, "*")]
-        if root or not all(_LITERAL.fullmatch(part) for _, part in self._literals):
-            fault = "must be a path of words, *, {workspace}, {peer} and {session}; ** ends it"
-        elif any(self._parts.count(hole) > 1 for hole in holes):
-            fault = "names something twice"
-        elif self._slots[0] is None and self._slots != [None] * 3:
-            fault = "names a peer or a session, but no {workspace}"
-        elif self._floats and not (self._parts and _LITERAL.fullmatch(self._parts[0])):
-            fault = "needs a word after its leading **"
-        else:
-            return
-        raise LedgerError("invalid", f"{SETTING}: the template {quoted(text)} {fault}")
+        floats, open_ended = len(parts) > 1 and parts[0] == "**", parts[-1:] == ["**"]
+        parts = parts[floats : len(parts) - open_ended]
+        if fault := "must start with /" if root else _fault(parts, floats):
+            raise LedgerError("invalid", f"{SETTING}: the template {quoted(text)} {fault}")
+        self._anchor = parts[0].casefold() if floats else None
+        middle = "".join(f"/{_WILDCARDS.get(part) or re.escape(part)}" for part in parts)
+        self._pattern = re.compile(f"{'.*?' * floats}{middle}{'(?:/.*)?' if open_ended else '/?'}")
 
-    def match(self, segments: list[str]) -> Names | None:
-        if self._floats:
-            # With two places to start from, we could read one workspace and the upstream another.
-            word = self._parts[0].casefold()
-            starts = [at for at, segment in enumerate(segments) if segment.casefold() == word]
-            if len(starts) != 1:
-                return None
-            segments = segments[starts[0] :]
-        extra = len(segments) - len(self._parts)
-        if extra < 0 or (extra and not self._open):
+    def match(self, path: str) -> Names | None:
+        # With two places to start from, we could read one workspace and the upstream another.
+        if self._anchor and path.casefold().split("/").count(self._anchor) != 1:
             return None
-        if any(segments[at] != literal for at, literal in self._literals):
+        if not (found := self._pattern.fullmatch(path)):
             return None
-        workspace, peer, session = (None if at is None else segments[at] for at in self._slots)
-        return workspace, peer, session
+        names = found.groupdict()
+        return names.get("workspace"), names.get("peer"), names.get("session")
+
+
+def _fault(parts: list[str], floats: bool) -> str | None:
+    if not all(part in _WILDCARDS or _LITERAL.fullmatch(part) for part in parts):
+        return "may hold only words, *, {workspace}, {peer}, {session}, and ** at either end"
+    if any(parts.count(f"{{{kind}}}") > 1 for kind in KINDS):
+        return "names something twice"
+    if "{workspace}" not in parts and ("{peer}" in parts or "{session}" in parts):
+        return "names a peer or a session, but no {workspace}"
+    if floats and (not parts or parts[0] in _WILDCARDS):
+        return "needs a word after its leading **"
+    return None
 
 
 def names_in(headers: RawHeaders, templates: Sequence[Template]) -> Names:
     """What the first matching template finds. With none, nothing is named: that needs admin."""
     path, _, query = _original_uri(headers).partition("?")
-    segments = _segments(path)
-    names = next(filter(None, (t.match(segments) for t in templates)), (None, None, None))
-    if any(name and len(name) > MAX_NAME for name in names):
+    path = _decoded(path)
+    for template in templates:
+        if names := template.match(path):
+            break
+    else:
+        names = (None, None, None)
+    if len(path) > MAX_NAME and any(len(name or "") > MAX_NAME for name in names):
         raise _refused(f"a name in the path is over {MAX_NAME} characters long")
     if query:
         _require_agreement(query, names)
@@ -84,31 +84,35 @@ def names_in(headers: RawHeaders, templates: Sequence[Template]) -> Names:
 
 def _original_uri(headers: RawHeaders) -> str:
     """The proxy sets one of these headers and passes on the client's, so all must agree."""
-    uris, given = set(), []
+    uris: dict[bytes, bytes] = {}
     for name, value in headers:
+        if not name.startswith(b"x"):
+            continue
         name = name.replace(b"_", b"-")  # As CGI and WSGI read it.
         if name.startswith(b"x-idledger-"):
             raise _refused("the client sent an X-Idledger header")
         if name in _URI_HEADERS or name in _OVERRIDES:
-            uris.add(value)
-            given.append(name)
-    if not any(name in _URI_HEADERS for name in given):
-        raise _refused("the proxy sent neither X-Original-URI nor X-Forwarded-Uri")
-    if len(uris) > 1 or len(given) > len(set(given)):
-        raise _refused("the headers give more than one original URI")
-    return uris.pop().decode("latin-1")
+            if name in uris or (uris and value not in uris.values()):
+                raise _refused("the headers give more than one original URI")
+            uris[name] = value
+    for name in _URI_HEADERS:
+        if uri := uris.get(name):
+            return uri.decode("latin-1")
+    raise _refused("the proxy sent neither X-Original-URI nor X-Forwarded-Uri")
 
 
-def _segments(path: str) -> list[str]:
+def _decoded(path: str) -> str:
     if not path or not _PATH.fullmatch(path):
-        raise _refused("the path has a doubled slash, or a character that must be encoded")
+        raise _refused(
+            "the path has a doubled or encoded slash, or a character that needs encoding"
+        )
     try:
-        segments = [unquote(segment, errors="strict") for segment in path.split("/") if segment]
+        path = unquote(path, errors="strict")
     except UnicodeDecodeError:
         raise _refused("the path is not UTF-8") from None
-    if any(map(_UNSAFE.search, segments)):
+    if _UNSAFE.search(path):
         raise _refused("the path has a dot segment, an encoded separator or double encoding")
-    return segments
+    return path
 
 
 def _require_agreement(query: str, names: Names) -> None:

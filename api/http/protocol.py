@@ -1,7 +1,12 @@
-"""uvicorn's fast HTTP parser, with the limit on a request's head that it lacks."""
+"""uvicorn's HTTP protocol, with a limit on a request's head and a short cut for known allows."""
+
+from asyncio import TimerHandle
+from contextlib import suppress
+from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from idledger.api.http.check import Allow, Checks, wire_form
 from idledger.api.http.limits import MAX_HEAD
 from idledger.api.http.problems import problem
 from idledger.ledger.errors import LedgerError
@@ -9,27 +14,106 @@ from idledger.ledger.errors import LedgerError
 _TOO_LARGE = LedgerError("too_large", f"the URI and headers may have {MAX_HEAD:,} bytes at most")
 
 
-class BoundedProtocol(HttpToolsProtocol):
-    _room = MAX_HEAD
-    """Bytes that the parser may still take in before it has to hand something on."""
+class CheckingProtocol(HttpToolsProtocol):
+    """Starting an ASGI task costs more than a whole check, so a known allow is written from here.
+
+    A request that repeats an earlier one byte for byte is not even parsed. Anything else, and any
+    doubt, goes to the application, which would give the same answer.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._checks: Checks = self.app.checks
+        self._room = MAX_HEAD  # Bytes that the parser may take in before it hands something on.
+        self._begun = self._ended = 0
+        self._allow: Allow | None = None  # The answer, if the latest request was given it here.
+        self._idle = False
+        self._idle_timer: TimerHandle | None = None
 
     def data_received(self, data: bytes) -> None:
+        self._idle = False
+        ended = self._ended
+        between_requests = self._begun == ended
+        if between_requests and self._allow is not None and not self.flow.write_paused:
+            allow = self._checks.repeats.get(data)
+            if allow is not None and self._checks.stands(allow):
+                self._write(allow)
+                return
+        self._parse(data)
+        if between_requests and self._allow is not None and self._begun == self._ended == ended + 1:
+            self._checks.keep_repeat(data, self._allow)
+
+    def _parse(self, data: bytes) -> None:
         while data and not self.transport.is_closing():
             piece, data = data[: self._room], data[self._room :]
             self._room -= len(piece)
-            cycle = self.cycle
-            HttpToolsProtocol.data_received(self, piece)
-            if self.cycle is not cycle:
-                self._room = MAX_HEAD
-            elif not self._room:
-                self._refuse()
+            super().data_received(piece)
+            if not self._room and not self.transport.is_closing():
+                answer = wire_form(problem(_TOO_LARGE, headers={"Connection": "close"}))
+                self.transport.write(b"HTTP/1.1 413 Content Too Large\r\n" + answer)
+                self.transport.close()
+
+    def on_message_begin(self) -> None:
+        self._begun += 1
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._room = MAX_HEAD
+        self._allow = self._known_allow()
+        if self._allow is None:
+            super().on_headers_complete()
+            return
+        self._write(self._allow)
+        if self._idle_timer is None:
+            self._close_if_idle()
 
     def on_body(self, body: bytes) -> None:
         self._room = MAX_HEAD
-        super().on_body(body)
+        if self._allow is None:
+            super().on_body(body)
 
-    def _refuse(self) -> None:
-        answer = problem(_TOO_LARGE, headers={"Connection": "close"})
-        head = b"".join(b"%s: %s\r\n" % header for header in answer.raw_headers)
-        self.transport.write(b"HTTP/1.1 413 Content Too Large\r\n%s\r\n%s" % (head, answer.body))
-        self.transport.close()
+    def on_message_complete(self) -> None:
+        self._ended += 1
+        if self._allow is None:
+            super().on_message_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._idle_timer is not None:
+            self._idle_timer.cancel()
+        super().connection_lost(exc)
+
+    def _known_allow(self) -> Allow | None:
+        parser = self.parser
+        if (
+            self._answering()  # Answers go in order.
+            or self.flow.write_paused
+            or self.expect_100_continue
+            or parser.get_method() != b"GET"
+            or parser.get_http_version() != "1.1"
+            or parser.should_upgrade()
+            or not parser.should_keep_alive()
+        ):
+            return None
+        path, _, query = self.url.partition(b"?")
+        if path == b"/v1/check":
+            return self._checks.recall(self.headers, query)
+        if path == b"/v1/forward-auth":
+            with suppress(LedgerError):
+                return self._checks.recall(self.headers, self._checks.names(self.headers, query))
+        return None
+
+    def _answering(self) -> bool:
+        return self.cycle is not None and not self.cycle.response_complete
+
+    def _write(self, allow: Allow) -> None:
+        allow.count_hit()
+        date = self.server_state.default_headers[0][1]
+        self.transport.write(b"HTTP/1.1 200 OK\r\ndate: %b\r\n%b" % (date, allow.wire))
+
+    def _close_if_idle(self) -> None:
+        """Keep-alive for the short cut: one timer for a period, instead of one for each request."""
+        if self._idle:
+            self.transport.close()
+        else:
+            self._idle = not self._answering()
+            self._idle_timer = self.loop.call_later(self.timeout_keep_alive, self._close_if_idle)

@@ -18,7 +18,7 @@ from idledger.api import settings
 from idledger.api.http import logs
 from idledger.api.http.app import create_app, templates
 from idledger.api.http.metrics import SHARED_FOLDER
-from idledger.api.http.protocol import BoundedProtocol
+from idledger.api.http.protocol import CheckingProtocol
 from idledger.api.keys.claims import Signer
 from idledger.api.wiring import connect
 from idledger.ledger.errors import LedgerError
@@ -61,7 +61,7 @@ def serve(
             host=host,
             port=port,
             workers=workers,
-            http=BoundedProtocol,
+            http=CheckingProtocol,
             ws="none",
             log_config=logs.CONFIG,
             access_log=False,
