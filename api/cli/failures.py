@@ -1,18 +1,16 @@
 """The one place where a failure becomes a message and an exit status."""
 
-import re
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
 from idledger.api.cli import output
-from idledger.api.cli.options import WANTS_JSON
+from idledger.api.cli.options import KEY, WANTS_JSON
 from idledger.ledger.errors import LedgerError
 
 REFUSED = 1
 
-_KEY = re.compile(r"eyJ[\w-]{12,}(?:\.[\w-]*)*")
 # Typer exports no name for it, and its home differs between the versions that we support.
 _UsageError: Any = typer.BadParameter.__base__
 
@@ -22,7 +20,7 @@ class Commands(TyperGroup):
         try:
             return super().invoke(ctx)
         except _UsageError as error:
-            error.message = "\n".join(map(output.plain, without_keys(error.message).split("\n")))
+            error.message = "\n".join(map(output.plain, _without_keys(error.message).split("\n")))
             raise
         except BrokenPipeError:
             raise  # Typer ends quietly, as `idledger list | head` needs.
@@ -35,12 +33,12 @@ class Commands(TyperGroup):
 
 
 def _report(error: LedgerError, ctx: typer.Context) -> None:
-    output.note(f"Error: {without_keys(str(error))}", color="red")
+    output.note(f"Error: {_without_keys(str(error))}", color="red")
     if ctx.meta.get(WANTS_JSON):
         members = {"code": error.code, "message": error.message} | error.details
-        typer.echo(without_keys(output.json_text(members)))
+        typer.echo(_without_keys(output.json_text(members)))
 
 
-def without_keys(text: str) -> str:
+def _without_keys(text: str) -> str:
     """A key given in the wrong place would be quoted back, and end up in a log."""
-    return _KEY.sub("<key>", text)
+    return KEY.sub("<key>", text)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from idledger.api.cli import output
-from idledger.api.cli.failures import REFUSED, without_keys
+from idledger.api.cli.failures import REFUSED
 from idledger.api.cli.options import AnyWorkspace, Json, Key, Peer, Session, examples, open_ledger
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def check(
     with open_ledger() as ids:
         decision = ids.check(key, workspace, peer=peer, session=session, admin=admin)
     if as_json:
-        typer.echo(without_keys(output.json_text(decision)))
+        output.print_json(decision)
     else:
         _show(decision)
     if not decision:
@@ -91,7 +91,7 @@ def _show(decision: "Decision") -> None:
     if decision:
         output.say("allowed", color="green")
     else:
-        output.say(without_keys(f"denied: {decision.code}: {decision.message}"), color="red")
+        output.say(f"denied: {decision.code}: {decision.message}", color="red")
     caller = decision.caller
     whose = caller and f"{caller.kind} key, version {caller.key_version}"
     if caller and caller.via_alias:
@@ -111,6 +111,4 @@ def _place(place: "Target") -> str:
         ("peer", place.peer_name, place.peer_uid),
         ("session", place.session_name, place.session_uid),
     )
-    return without_keys(
-        ", ".join(f"{kind} {name} ({uid or 'not created'})" for kind, name, uid in parts if name)
-    )
+    return ", ".join(f"{kind} {name} ({uid or 'not created'})" for kind, name, uid in parts if name)

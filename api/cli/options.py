@@ -1,5 +1,6 @@
 """Arguments and options that commands share, and the ledger that they open."""
 
+import re
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,8 @@ if TYPE_CHECKING:
     from idledger.api.facade import Ledger
 
 WANTS_JSON = "idledger.json"
+KEY = re.compile(r"eyJ[\w-]{12,200}\.e[wy][\w.-]*")
+"""A JWT, also when a message has cut it short."""
 
 _LONGEST_INPUT = 65_536
 
@@ -24,21 +27,36 @@ def _read_key(key: str | None) -> str | None:
     return key and key.strip().removeprefix("Bearer ")
 
 
+def _refuse_key(reference: str | None) -> str | None:
+    """Answers repeat the names that were asked for, so a key must not pass as one."""
+    if reference and KEY.search(reference):
+        raise typer.BadParameter("this is a key, where a name belongs")
+    return reference
+
+
 Json = Annotated[
     bool, typer.Option("--json", help="Print JSON, also for a refusal.", callback=_remember_json)
 ]
-Workspace = Annotated[
-    str, typer.Argument(metavar="WORKSPACE", help="The workspace's name, alias or uid.")
-]
-AnyWorkspace = Annotated[
-    str | None, typer.Argument(metavar="WORKSPACE", help="The workspace's name, alias or uid.")
-]
+_WORKSPACE = typer.Argument(
+    metavar="WORKSPACE", help="The workspace's name, alias or uid.", callback=_refuse_key
+)
+Workspace = Annotated[str, _WORKSPACE]
+AnyWorkspace = Annotated[str | None, _WORKSPACE]
 Peer = Annotated[
-    str | None, typer.Option("--peer", "-p", metavar="PEER", help="A peer in the workspace.")
+    str | None,
+    typer.Option(
+        "--peer", "-p", metavar="PEER", help="A peer in the workspace.", callback=_refuse_key
+    ),
 ]
 Session = Annotated[
     str | None,
-    typer.Option("--session", "-s", metavar="SESSION", help="A session in the workspace."),
+    typer.Option(
+        "--session",
+        "-s",
+        metavar="SESSION",
+        help="A session in the workspace.",
+        callback=_refuse_key,
+    ),
 ]
 Key = Annotated[
     str,
