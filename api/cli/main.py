@@ -32,6 +32,7 @@ app.add_typer(honcho.app, name="honcho")
 
 
 def main() -> None:
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # A scheduler may have closed it.
     if isinstance(sys.stdout, io.TextIOWrapper):
         # An alias that the terminal cannot spell must not fail a command that has been done.
         sys.stdout.reconfigure(errors="backslashreplace")

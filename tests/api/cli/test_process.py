@@ -122,3 +122,7 @@ def test_the_containers_commands_start_a_healthy_service(postgres_url, monkeypat
         run(sys.executable, *probe, env=os.environ | {"no_proxy": "*"})
         do_the_main_job([IDLEDGER])
     assert list(Path().iterdir()) == []  # The container's file system is read-only.
+
+
+def test_closed_standard_input_is_empty_input(cli):
+    assert "is empty" in run("sh", "-c", '"$0" apply - <&-', IDLEDGER, status=1).stderr
