@@ -70,11 +70,13 @@ class Reading:
         session: str | None = None,
         limit: int | None = None,
         cursor: str | None = None,
+        newest_first: bool = False,
     ) -> Page[AnyEvent]:
         """An entity's events, oldest first, with those of the peers merged into it."""
-        found = self._locate(Address.of(workspace, peer, session), past=True)
+        uid = self._locate(Address.of(workspace, peer, session), past=True).survivor.uid
+        after = position_in(cursor)
         with self.parts.database.connect() as connection:
-            return history.events_of(connection, found.survivor.uid, limit, cursor)
+            return history.events_of(connection, uid, after, limit, newest_first=newest_first)
 
     def story(
         self, workspace: str, *, peer: str | None = None, session: str | None = None
@@ -155,6 +157,12 @@ class Reading:
         """
         only = None if within is None else self.workspace_uid(within)
         return explain.explain(self.parts, key, Request(workspace, peer, session, admin), only)
+
+    def position(self, at: When | None = None) -> int:
+        """The position of the last event at or before a time. By default, of the last of all."""
+        when = None if at is None else parse_when(at)
+        with self.parts.database.connect() as connection:
+            return Past(connection, when).position
 
     def workspace_uid(self, workspace: str) -> str:
         """The uid behind any name that a workspace has had, even if it is deleted."""

@@ -68,6 +68,14 @@ _NEWEST_ALIASES = Statement(
     uid="text",
 )
 
+_CALLED = Statement(
+    """
+    SELECT n.uid, coalesce(n.name, n.last_name), n.deleted_at IS NOT NULL
+    FROM {given} CROSS JOIN idledger_live_names n WHERE n.uid = given.uid
+    """,
+    uid="key",
+)
+
 _SELECT = (
     "SELECT uid, coalesce(name, last_name), version, created_at, deleted_at IS NOT NULL "
     "FROM idledger_live_names"
@@ -79,6 +87,14 @@ def newest_aliases(connection: Connection, uids: Iterable[str]) -> dict[str, lis
     for uid, alias in connection.select(_NEWEST_ALIASES, [(uid,) for uid in uids]):
         aliases[uid].append(alias)
     return aliases
+
+
+def called(connection: Connection, uids: set[str]) -> dict[str, tuple[str, bool]]:
+    """The live or last name of each, and whether it is deleted."""
+    found = {row[0]: row[1:] for row in connection.select(_CALLED, [(uid,) for uid in uids])}
+    for lost in uids - found.keys():
+        raise needs_replay(f"the projections have lost the entity {lost}")
+    return found
 
 
 def from_outcome(outcome: Outcome, aliases: dict[str, list[str]]) -> Entity:

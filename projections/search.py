@@ -8,7 +8,7 @@ from idledger.ledger.database import Connection
 from idledger.ledger.errors import needs_replay
 from idledger.ledger.names import WORKSPACES, Kind, is_uid, require_text, scope_of
 from idledger.ledger.statements import Statement
-from idledger.projections import resolver
+from idledger.projections import entities, resolver
 from idledger.projections.pages import Page, position_in, require_limit
 
 
@@ -45,13 +45,6 @@ _HOLDERS = Statement(
     """,
     uid="key",
     name="key",
-)
-_WORKSPACES = Statement(
-    """
-    SELECT n.uid, coalesce(n.name, n.last_name), n.deleted_at IS NOT NULL
-    FROM {given} CROSS JOIN idledger_live_names n WHERE n.uid = given.uid
-    """,
-    uid="key",
 )
 
 
@@ -91,13 +84,11 @@ def _require_current(connection: Connection) -> None:
 def _matches(connection: Connection, names: list[tuple[str, str]]) -> list[Match]:
     holders = {row[:2]: row[2:] for row in connection.select(_HOLDERS, names)}
     homes = {_home(row[0], uid)[1] for (uid, _), row in holders.items()}
-    workspaces = {w[0]: w[1:] for w in connection.select(_WORKSPACES, [(uid,) for uid in homes])}
+    workspaces = entities.called(connection, homes)
     matches = []
     for holder, name in filter(holders.__contains__, names):
         scope, live_name, alias_owner, uid, called, deleted = holders[holder, name]
         kind, home = _home(scope, holder)
-        if home not in workspaces:
-            raise needs_replay(f"the projections have lost the entity {home}")
         workspace, ended = workspaces[home]
         held: Any = "live" if name == live_name else "alias" if alias_owner == holder else None
         held = held or ("uid" if name == holder else "released")

@@ -1,7 +1,50 @@
-from fastapi import FastAPI
+"""The console as an ASGI application, which works under whatever path it is mounted at."""
 
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from idledger.api.console import changes, pages, sign_in
+from idledger.api.console.rendering import redirect, render
+from idledger.api.console.visits import SignedOut
 from idledger.api.facade import Ledger
+from idledger.api.http.limits import BodyLimit
+from idledger.api.http.problems import Refusal
+from idledger.ledger.errors import LedgerError
 
 
 def console_app(ids: Ledger) -> FastAPI:
-    return FastAPI(openapi_url=None)
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.state.ids = ids
+    app.add_middleware(BodyLimit)
+    for routes in (sign_in, pages, changes):
+        app.include_router(routes.router)
+    # An editable install links to its files.
+    files = StaticFiles(directory=Path(__file__).with_name("static"), follow_symlink=True)
+    app.mount("/static", files)
+    app.add_exception_handler(SignedOut, _to_sign_in)
+    for failure in (LedgerError, HTTPException, RequestValidationError):
+        app.add_exception_handler(failure, _error_page)
+    return app
+
+
+def _to_sign_in(request: Request, _: Exception) -> Response:
+    page = request.scope["path"].removeprefix(request.scope.get("root_path", "")).lstrip("/")
+    wanted = f"{page}?{request.url.query}".rstrip("?") if request.method == "GET" else None
+    return redirect(request, "sign-in", then=wanted)
+
+
+def _error_page(request: Request, failure: Exception) -> Response:
+    match failure:
+        case LedgerError():
+            error = failure
+        case Refusal():
+            error = failure.error
+        case RequestValidationError():
+            error = LedgerError("invalid", "this link is incomplete")
+        case _:
+            error = LedgerError("not_found", "the console has no such page")
+    return render(request, "error", error=error)

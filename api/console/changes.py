@@ -1,0 +1,59 @@
+"""Rename, merge and unmerge. Each needs a reason, and the last two show their preview first."""
+
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+
+from idledger.api.console.rendering import address, redirect, render
+from idledger.api.console.visits import Form, Subject
+from idledger.api.http.access import Access
+from idledger.ledger.commands import Command
+from idledger.ledger.errors import LedgerError
+from idledger.projections.pages import position_in
+
+router = APIRouter()
+
+Change = Literal["rename", "merge", "unmerge"]
+
+
+@router.get("/change")
+def ask(request: Request, subject: Subject, op: Change) -> Response:
+    return render(request, "change", form={}, preview=None, **_about(subject, op))
+
+
+@router.post("/change")
+def change(request: Request, subject: Subject, op: Change, form: Form) -> Response:
+    about, preview, error = _about(subject, op), None, None
+    try:
+        command = _command(subject, op, form)
+        if op == "rename" or "confirmed" in form:
+            entity, _ = subject.ids.execute(command, subject.permit.actor)
+            where = address(entity.kind, entity.workspace_uid, entity.uid)
+            return redirect(request, "entity", **where)
+        preview = subject.ids.preview(command)
+    except LedgerError as refusal:
+        error = refusal
+    return render(request, "change", error, form=form, preview=preview, **about)
+
+
+def _about(subject: Access, op: Change) -> dict[str, Any]:
+    """The entity that the form is for, if the visitor may change it."""
+    workspace, kind, reference = subject.address
+    subject.require("command_workspace" if kind == "workspace" else "command")
+    story = subject.ids.story(workspace, peer=subject.peer, session=subject.session)
+    return {
+        "op": op,
+        "entity": story.entity,
+        "name": story.members.get(reference, reference),
+        "where": address(kind, story.entity.workspace_uid, reference),
+    }
+
+
+def _command(subject: Access, op: Change, form: dict[str, str]) -> Command:
+    reason = form.get("reason", "").strip()
+    if not reason:
+        raise LedgerError("invalid", "give a reason: it is kept in the history")
+    # The version that the visitor was looking at, so that nobody else's change is overwritten.
+    version = position_in(form.get("version")) or None
+    to = form.get("to", "").strip() or None
+    return Command(op, subject.address, to, expected_version=version, reason=reason)

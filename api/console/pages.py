@@ -1,0 +1,139 @@
+"""The pages that only read."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from idledger.api.console.rendering import HEADERS, redirect, render
+from idledger.api.console.timeline import Timeline
+from idledger.api.console.visits import Form, Subject, Visitor
+from idledger.api.facade import Ledger
+from idledger.api.http.access import Ids
+from idledger.api.http.audit import csv_response, get_name_story
+from idledger.api.keys.explain import key_or_claims
+from idledger.ledger.errors import LedgerError
+from idledger.ledger.events import AnyEvent
+from idledger.ledger.names import Kind
+from idledger.projections import entities
+from idledger.projections.entities import Entity
+
+router = APIRouter()
+
+PAGE = 40
+
+_KEY = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]*")
+_CLAIMS: dict[Kind, str] = {"workspace": "w", "peer": "p", "session": "s"}
+
+
+@router.get("/")
+def home(
+    request: Request, ids: Ids, visitor: Visitor, q: str = "", cursor: str | None = None
+) -> Response:
+    if q:
+        matches = ids.search(q, workspace=visitor.workspace, limit=PAGE, cursor=cursor)
+        return render(request, "search", q=q, matches=matches)
+    events = ids.events(visitor.workspace, limit=PAGE, cursor=cursor, newest_first=True)
+    return render(request, "activity", events=events, workspaces=_workspaces(ids, events))
+
+
+def _workspaces(ids: Ledger, events: Sequence[AnyEvent]) -> dict[str, tuple[str, bool]]:
+    with ids.parts.database.connect() as connection:
+        return entities.called(connection, {event.workspace_uid for event in events})
+
+
+@router.post("/search")
+def search(request: Request, ids: Ids, visitor: Visitor, form: Form) -> Response:
+    """The box is posted, so that a key pasted into it is explained and never lands in a URL."""
+    text = form.get("q", "").strip()
+    pasted = _KEY.search(text)
+    if not pasted:
+        return redirect(request, q=text)
+    asked = {"key": pasted[0]}
+    with suppress(LedgerError):
+        claims = ids.parts.signer.claims(pasted[0])
+        asked |= {kind: str(claims.get(claim) or "") for kind, claim in _CLAIMS.items()}
+    return explain(request, ids, visitor, asked)
+
+
+@router.get("/entity")
+def entity(
+    request: Request, ids: Ids, subject: Subject, at: str = "", cursor: str | None = None
+) -> Response:
+    story = ids.story(subject.address.workspace, peer=subject.peer, session=subject.session)
+    workspace, names = story.entity.workspace_uid, _names(story.entity)
+    values: dict[str, Any] = {"position": None, "then": None, "absence": None}
+    error = None
+    if at:
+        try:
+            values["position"] = ids.position(at)
+            values["then"] = ids.resolve(workspace, at=values["position"], **names)
+        except LedgerError as refusal:
+            values["absence"] = refusal.code
+            error = None if refusal.code in ("not_found", "deleted") else refusal
+    lists = story.entity.kind == "workspace" and not story.entity.deleted
+    kinds: tuple[Any, ...] = ("peer", "session") if lists else ()
+    return render(
+        request,
+        "entity",
+        error,
+        story=story,
+        timeline=Timeline(story.names, story.merges, list(story.members)),
+        events=ids.history(workspace, limit=PAGE, cursor=cursor, newest_first=True, **names),
+        contents={kind: ids.list(workspace, kind=kind, limit=PAGE) for kind in kinds},
+        at=at,
+        **values,
+    )
+
+
+def _names(entity: Entity) -> dict[str, Any]:
+    return {} if entity.kind == "workspace" else {entity.kind: entity.uid}
+
+
+@router.get("/history.csv")
+def history(ids: Ids, subject: Subject) -> Response:
+    events = ids.history(subject.address.workspace, peer=subject.peer, session=subject.session)
+    response = csv_response(events)
+    response.headers.update(HEADERS)
+    return response
+
+
+@router.get("/name")
+def name(
+    request: Request,
+    ids: Ids,
+    visitor: Visitor,
+    workspace: str,
+    peer: str | None = None,
+    session: str | None = None,
+) -> Response:
+    story = get_name_story(ids, visitor, workspace, peer, session)
+    timeline = Timeline(story.periods, [], list(story.holders))
+    return render(request, "name", story=story, timeline=timeline)
+
+
+@router.get("/explain")
+def explainer(request: Request, _: Visitor) -> Response:
+    return render(request, "explain", form={}, told=None)
+
+
+@router.post("/explain")
+def explain(request: Request, ids: Ids, visitor: Visitor, form: Form) -> Response:
+    """The key is never sent back. Its claims take its place, for trying another request."""
+    shown, told, error = form | {"key": ""}, None, None
+    workspace, peer, session = (form.get(kind, "").strip() or None for kind in _CLAIMS)
+    try:
+        key = key_or_claims(form.get("key", ""))
+        with suppress(LedgerError):
+            shown["key"] = json.dumps(
+                key if isinstance(key, dict) else ids.parts.signer.claims(key)
+            )
+        within = visitor.to(workspace, peer, session).permit.workspace_uid
+        admin = "admin" in form
+        told = ids.explain(key, workspace, peer=peer, session=session, admin=admin, within=within)
+    except LedgerError as refusal:
+        error = refusal
+    return render(request, "explain", error, form=shown, told=told)
