@@ -137,7 +137,7 @@ def _audit(bench: Bench, database: str, grown: Grown) -> None:
         f"First page of a history of {renames:,} events": (
             lambda _: len(ids.history("acme", peer=uid, limit=100)) == 100, 3, 20,
         ),
-        f"Story of an entity with {renames:,} events": (lambda _: ids.story("acme", peer=uid), 1, None),
+        f"Story of {renames:,} events": (lambda _: ids.story("acme", peer=uid), 1, None),
     }  # fmt: skip
     for work, (read, times, goal) in reads.items():
         trial = partial(lambda read, times: _each(read, grown.some()[:times]), read, times)

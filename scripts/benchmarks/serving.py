@@ -39,7 +39,8 @@ def run(bench: Bench) -> None:
                 ours = partial(wrk.rate, port, [check(h, h.key) for h in holders], _seconds(bench))
                 _race(bench, database, ours, holders)
                 _under_writes(bench, database, ours, ids, holders)
-                _under_flood(bench, database, port, pid, holders)
+                if database == "PostgreSQL":
+                    _under_flood(bench, database, ids, port, pid, holders)
             if database == "PostgreSQL":
                 _workers(bench, url, holders)
 
@@ -120,7 +121,9 @@ def _under_writes(bench: Bench, database: str, ours, ids: Ledger, holders: list[
     bench.compare(work, database, disturbed, "itself, no writes", ours, at_least=0.8, rounds=3)
 
 
-def _under_flood(bench: Bench, database: str, port: int, pid: int, holders: list[Holder]) -> None:
+def _under_flood(
+    bench: Bench, database: str, ids: Ledger, port: int, pid: int, holders: list[Holder]
+) -> None:
     good = [check(holder, holder.key) for holder in holders]
     flood = [
         request
@@ -134,12 +137,12 @@ def _under_flood(bench: Bench, database: str, port: int, pid: int, holders: list
     refusals, queries = [], []
 
     def flooded() -> float:
-        before = _queries(port)
+        before = _queries(ids)
         with ThreadPoolExecutor(1) as pool:
             bad = pool.submit(wrk.rate, port, flood, _seconds(bench), allow=False, connections=16)
             rate = calm()
         refusals.append(bad.result())
-        queries.append((_queries(port) - before) / _seconds(bench))
+        queries.append((_queries(ids) - before) / _seconds(bench))
         return rate
 
     work = "Good keys on 16 connections, denied and forged keys on 16"
@@ -150,9 +153,12 @@ def _under_flood(bench: Bench, database: str, port: int, pid: int, holders: list
     bench.on_figure(Figure("Server's peak memory after it", database, "MB", memory, at_most=200))
 
 
-def _queries(port: int) -> float:
-    metrics = httpx.get(f"http://127.0.0.1:{port}/metrics").text
-    return float(metrics.partition("\nidledger_cache_queries_total ")[2].split()[0])
+def _queries(ids: Ledger) -> float:
+    """PostgreSQL's own count. It lags by up to a second."""
+    time.sleep(1.1)
+    query = "SELECT xact_commit FROM pg_stat_database WHERE datname = current_database()"
+    with ids.parts.database.connect() as connection:
+        return connection.query(query)[0][0]
 
 
 def _workers(bench: Bench, url: str, holders: list[Holder]) -> None:
