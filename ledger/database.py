@@ -12,7 +12,8 @@ import sqlalchemy
 from sqlalchemy import exc
 
 from idledger.ledger import forks
-from idledger.ledger.dialects import LOCK_PATIENCE, Dialect, PostgreSQL, SQLite
+from idledger.ledger.dialects import LOCK_PATIENCE, Dialect
+from idledger.ledger.dialects.sqlite import SQLite
 from idledger.ledger.errors import LedgerError, needs_replay
 from idledger.ledger.statements import Change, Rows, Statement
 
@@ -89,6 +90,9 @@ class Database:
         if url and backend in ("postgres", "postgresql"):
             if "@" in f"{url.host}{url.database}":  # Errors would quote the password's tail.
                 raise LedgerError("invalid", "write an @ in the database URL's password as %40")
+            # Imported only now, because psycopg is slow to load.
+            from idledger.ledger.dialects.postgresql import PostgreSQL  # noqa: PLC0415
+
             return PostgreSQL(url)
         if url and backend == "sqlite":
             if url.database in (None, "", ":memory:"):

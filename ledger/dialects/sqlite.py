@@ -1,0 +1,95 @@
+"""SQLite: one file in WAL mode, and one writer at a time."""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, create_engine, event
+
+from idledger.ledger.dialects import (
+    LOCK_PATIENCE,
+    POOL,
+    Dialect,
+)
+from idledger.ledger.errors import LedgerError
+from idledger.ledger.statements import Change, Insert
+
+
+class SQLite(Dialect):
+    name = "sqlite"
+    error = sqlite3.Error
+    begin_snapshot = "BEGIN"
+
+    def __init__(self, url: URL, *, create: bool) -> None:
+        path = Path(url.database or "").expanduser().absolute()
+        if not (path.parent.is_dir() if create else path.exists()):
+            missing = (
+                f"folder {path.parent}" if create else f"ledger at {path}: run `idledger init`"
+            )
+            raise LedgerError("unavailable", f"there is no {missing}")
+        self.engine = create_engine(
+            url.set(database=str(path)),
+            connect_args={"timeout": LOCK_PATIENCE, "check_same_thread": False},
+            **POOL,
+        )
+        event.listen(self.engine, "connect", self._configure)
+
+    @staticmethod
+    def _configure(driver: sqlite3.Connection, _: object) -> None:
+        deadline = time.monotonic() + LOCK_PATIENCE
+        while True:
+            try:
+                driver.execute("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:
+                # Switching a new file to WAL does not honour the busy timeout.
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+        driver.execute("PRAGMA synchronous = FULL")
+        driver.execute("PRAGMA cache_size = -16384")
+
+    def execute(self, driver: Any, sql: str, values: Sequence[Any] = ()) -> list[Any]:
+        return list(driver.execute(sql.replace("$", "?") if values else sql, values))
+
+    def change(self, driver: Any, changes: Sequence[Change]) -> None:
+        for statement, rows in changes:
+            if isinstance(statement, Insert):
+                marks = ", ".join("?" * len(statement.columns))
+                driver.executemany(f"INSERT INTO {statement.target} VALUES ({marks})", rows)
+            else:
+                self.select(driver, statement, rows)
+
+    def begin(self, driver: Any, *, lock: bool) -> None:
+        driver.execute("BEGIN IMMEDIATE")
+
+    def lock_log(self, driver: Any) -> None:
+        """Any write transaction has the whole file."""
+
+    def by_index(self, driver: Any) -> None:
+        """Without statistics, SQLite takes every table to be large."""
+
+    def lock_tables(self, driver: Any, names: Sequence[str]) -> None:
+        """Readers keep their own snapshot of the file."""
+
+    def set_patience(self, driver: Any, seconds: float) -> None:
+        """The only wait is for the lock, which has its timeout."""
+
+    def is_broken(self, driver: Any) -> bool:
+        return False
+
+    def is_missing_table(self, error: BaseException) -> bool:
+        return str(error).startswith(("no such table", "no such column"))
+
+    def _parameter(self, number: int, type_: str) -> str:
+        return f"${number}"
+
+    def _unpack(self, number: int, columns: dict[str, str]) -> str:
+        # The path's dollar sign is spelled out, since `execute` takes those for parameters.
+        fields = (
+            f"json_extract(value, char(36) || '[{index}]') AS {column}"
+            for index, column in enumerate(columns)
+        )
+        return f"SELECT {', '.join(fields)} FROM json_each(${number})"
