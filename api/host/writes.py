@@ -1,0 +1,177 @@
+"""The write path of a ledger that has a host: its rows change in the transaction of the events."""
+
+import random
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import psycopg
+
+from idledger.api.host import hearing
+from idledger.ledger.commands import Command
+from idledger.ledger.database import Connection, Database
+from idledger.ledger.decisions import Outcome
+from idledger.ledger.dialects import LOCK_PATIENCE
+from idledger.ledger.errors import LedgerError
+from idledger.ledger.events import Aliased, Created, Event
+from idledger.ledger.names import WORKSPACES
+from idledger.ledger.previews import Preview
+from idledger.ledger.writer import Call, Receipt, Store, Writer, only
+from idledger.projections import resolver
+from idledger.projections.host import locks, sql, store
+from idledger.projections.host.carrier import ENTITY_PATIENCE, Carrier
+
+T = TypeVar("T")
+
+PATIENCE = 30.0
+"""Seconds for which work that meets other transactions is tried again."""
+WORKSPACE_PATIENCE = 0.05
+"""Short, so that callers who queue behind a long rewrite do not hold the pool's connections."""
+RACES = 3
+"""Times that a command is tried before a broken constraint is taken for the host's answer."""
+
+
+class _Overtaken(Exception):
+    """The log has moved on since the host's rows were changed to fit it."""
+
+
+def patiently(attempt: Callable[[], T], patience: float = PATIENCE) -> T:
+    """Run a transaction, and run it again if it had to give way to another."""
+    deadline, pause = time.monotonic() + patience, 0.005
+    while True:
+        try:
+            return attempt()
+        except (LedgerError, _Overtaken) as error:
+            if not (isinstance(error, _Overtaken) or sql.is_contention(error)):
+                raise
+            if time.monotonic() > deadline:
+                raise LedgerError(
+                    "unavailable", "other transactions keep hold of the host's rows; try again"
+                ) from None
+        time.sleep(random.uniform(0, pause))  # noqa: S311 - only to spread the retries
+        pause = min(2 * pause, 0.5)
+
+
+class HostWrites:
+    def __init__(self, database: Database, writer: Writer) -> None:
+        self._database = database
+        self._writer = writer
+
+    def hear(self, *, briefly: bool = False) -> None:
+        hearing.hear(self._database, self._writer, briefly=briefly)
+
+    def write(self, call: Call) -> Receipt | None:
+        races: list[str] = []
+
+        def attempt() -> Receipt | None:
+            self.hear()
+            work = partial(self._write, call, races)
+            return self._writer.transact(work, len(call.commands), lock=False)
+
+        return patiently(attempt)
+
+    def annotate(self, preview: Preview, events: Sequence[Event]) -> Preview:
+        with self._database.snapshot() as connection:
+            adopted = store.read(connection)
+            if adopted is None or not events:
+                return preview
+            connection.allow(sql.LONGEST_STATEMENT)
+            workspaces = _workspaces(connection, {events[0].workspace_uid})
+            return Carrier(connection, adopted, workspaces).annotate(preview, events[0])
+
+    def _write(
+        self, call: Call, races: list[str], connection: Connection, record: Store
+    ) -> Receipt | None:
+        references = {command.address.workspace for command in call.commands}
+        locked = _workspaces(connection, references)
+        sql.wait_for_locks(connection, WORKSPACE_PATIENCE)
+        locks.lock_workspaces(
+            connection, locked, shared=all(c.op == "create" for c in call.commands)
+        )
+        sql.wait_for_locks(connection, LOCK_PATIENCE)
+        adopted = store.read(connection)
+        if adopted is None:
+            return None
+        if not adopted.ready:
+            raise LedgerError("unavailable", "adoption is not finished: run `idledger host adopt`")
+        workspaces = _workspaces(connection, references)
+        _, foreseen, events = self._writer.foresee(connection, replace(call, progress=None))
+        created = {event.uid for event in events if isinstance(event, Created)}
+        if not {o.workspace.uid for o in foreseen} - created <= locked.keys() & workspaces.keys():
+            raise _Overtaken
+        if not events:
+            return self._confirm(connection, record, call, foreseen)
+        carrier = Carrier(connection, adopted, workspaces)
+        pinned = list(map(partial(_with_uid, carrier), call.commands, foreseen))
+        call = replace(call, commands=pinned)
+        if any(c.uid and c.uid != o.entity.uid for c, o in zip(pinned, foreseen, strict=True)):
+            _, foreseen, events = self._writer.foresee(connection, replace(call, progress=None))
+        connection.allow(sql.LONGEST_STATEMENT)
+        try:
+            carrier.carry(events)
+            # Deferred checks may wait on the host's rows, which nothing does under the log's lock.
+            connection.query("SET CONSTRAINTS ALL IMMEDIATE")
+        except psycopg.Error as error:
+            raise _answer(error, races) from error
+        if aliases := [event.name for event in events if isinstance(event, Aliased)]:
+            sql.wait_for_locks(connection, ENTITY_PATIENCE)
+            locks.lock_names(connection, aliases)
+            sql.wait_for_locks(connection, LOCK_PATIENCE)
+        receipt = self._confirm(connection, record, call, foreseen)
+        if len(created) < len(events):
+            connection.query("UPDATE idledger_host SET turn = turn + 1")
+        return receipt
+
+    def _confirm(
+        self, connection: Connection, record: Store, call: Call, foreseen: list[Outcome]
+    ) -> Receipt:
+        """Decide again under the log's lock, and insist on the same result."""
+        connection.allow(LOCK_PATIENCE + 1)
+        connection.lock_log()
+        while hearing.record_page(connection, record):
+            pass
+        try:
+            receipt = only(record([call], hosted=True))
+        except LedgerError as refusal:
+            if refusal.code == "unavailable":
+                raise
+            raise _Overtaken from None
+        if list(map(_gist, receipt.outcomes)) != list(map(_gist, foreseen)):
+            raise _Overtaken
+        return receipt
+
+
+def _workspaces(connection: Connection, references: set[str]) -> dict[str, str]:
+    """The names, by uid, of the workspaces that these references may mean."""
+    found = resolver.look_up(connection, [(WORKSPACES, text) for text in references])
+    return {uid: fact.name for uid, fact in found.entities.items() if fact.scope == WORKSPACES}
+
+
+def _with_uid(carrier: Carrier, command: Command, outcome: Outcome) -> Command:
+    """Fix the uid that a create will get, in the form of the host's ids."""
+    if command.op != "create" or command.uid or not outcome.changed:
+        return command
+    layout, kind = carrier.layout, command.address.kind
+    entity = layout.map.entities.get(kind)
+    is_uuid = entity and layout.entity_table(kind).columns[entity.id].type == "uuid"
+    return replace(command, uid=str(uuid.uuid4()) if is_uuid else outcome.entity.uid)
+
+
+def _gist(outcome: Outcome) -> tuple[object, ...]:
+    entity, workspace, changed = outcome
+    return entity.uid, entity.version, entity.name, workspace.name, changed
+
+
+def _answer(error: psycopg.Error, races: list[str]) -> Exception:
+    """What a failure in the host's tables means for the command."""
+    state, cause = sql.sqlstate(error), error.diag.message_primary or str(error)
+    if state in ("23503", "23505"):
+        races.append(state)
+        if len(races) < RACES:
+            return _Overtaken()
+    if state[:2] in ("22", "23", "P0"):
+        return LedgerError("invalid", f"the host refuses: {cause}")
+    return LedgerError("unavailable", f"the host's tables failed: {cause}")

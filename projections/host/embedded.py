@@ -1,0 +1,129 @@
+"""Names inside a column's value: in JSON, as its keys, in arrays, and in composite text."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any, cast
+
+from idledger.ledger.names import Kind
+from idledger.projections.host.folding import combine
+from idledger.projections.host.map import PLACEHOLDER, Reference
+from idledger.projections.host.rows import Values
+from idledger.projections.host.sql import dumps, literal, quote
+
+Spelling = Callable[[Kind, str], str]
+"""Gives the name to write in place of a name."""
+
+SEPARATORS = frozenset(":/|,;# ")
+
+
+def replacing(kind: Kind, old: str, new: str) -> Spelling:
+    return lambda found, name: new if (found, name) == (kind, old) else name
+
+
+def holding(reference: Reference, kind: Kind, workspace: str, name: str) -> str | None:
+    """SQL that is true of every row `t` that has the name embedded, and of few others."""
+    columns = list(dict.fromkeys(_columns(reference, kind)))
+    if not columns:
+        return None
+    spellings = {name, dumps(name)[1:-1]}
+    tests = [f"strpos(t.{quote(c)}::text, {literal(s)}) > 0" for c in columns for s in spellings]
+    conditions = [" OR ".join(tests), reference.where]
+    if reference.workspace and kind != "workspace":
+        conditions.append(f"t.{quote(reference.workspace)} = {literal(workspace)}")
+    return " AND ".join(f"({condition})" for condition in conditions if condition)
+
+
+def _columns(reference: Reference, kind: Kind) -> Iterator[str]:
+    yield from (path.split(".")[0] for path, found in reference.live.items() if found == kind)
+    yield from (path.split(".")[0] for path in reference.keys if f"{{{kind}}}" in path)
+    yield from (
+        c for c, patterns in reference.patterns.items() if f"{{{kind}}}" in "".join(patterns)
+    )
+
+
+def respell(
+    reference: Reference, values: Values, spelling: Spelling, workspace: str | None = None
+) -> Values:
+    """The row with its embedded names respelled. Text that names another workspace stays."""
+    for path, kind in reference.live.items():
+        values = _at(values, path.split("."), partial(_names, partial(spelling, kind)))
+    for path in reference.keys:
+        *parents, pattern = path.split(".")
+        values = _at(values, parents, partial(_keys, partial(_text, [pattern], spelling, None)))
+    for column, patterns in reference.patterns.items():
+        values = _at(values, [column], partial(_text, patterns, spelling, workspace))
+    return values
+
+
+def settle_own_keys(reference: Reference, values: Values, name: str) -> Values:
+    """Move what a peer's row says about that same peer to where the host looks for it."""
+    for path, own in reference.own_keys.items():
+        *parents, pattern = path.split(".")
+        moves = {pattern.replace("{peer}", name): own}
+        values = _at(values, parents, partial(_keys, partial(_moved, moves)))
+    return values
+
+
+def _moved(moves: dict[str, str], key: str) -> str:
+    return moves.get(key, key)
+
+
+def _at(value: Any, path: list[str], change: Callable[[Any], Any]) -> Any:
+    if not path:
+        return change(value)
+    if isinstance(value, list):
+        return [_at(item, path, change) for item in value]
+    if isinstance(value, dict) and path[0] in value:
+        return value | {path[0]: _at(value[path[0]], path[1:], change)}
+    return value
+
+
+def _names(spell: Callable[[str], str], value: Any) -> Any:
+    if isinstance(value, str):
+        return spell(value)
+    if not isinstance(value, list):
+        return value
+    # A merge must not make a list name one peer twice.
+    return [new for old in value if (new := _names(spell, old)) == old or new not in value]
+
+
+def _keys(spell: Callable[[str], str], value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    spelled = {key: spell(key) for key in value}
+    result = {key: value[key] for key, new in spelled.items() if new == key}
+    for key, new in spelled.items():
+        if new != key:
+            result[new] = combine(result[new], value[key]) if new in result else value[key]
+    return result
+
+
+def _text(patterns: list[str], spelling: Spelling, workspace: str | None, text: Any) -> Any:
+    """The first pattern that fits says which parts of the text are names."""
+    for pattern in patterns if isinstance(text, str) else ():
+        regex, fixed, kinds = _compile(pattern)
+        match = regex.fullmatch(text)
+        if match is None:
+            continue
+        parts = list(zip(kinds, match.groups(), strict=True))
+        if workspace is not None and "workspace" in kinds and ("workspace", workspace) not in parts:
+            continue
+        names = [
+            part if kind == "*" else spelling(cast("Kind", kind), part) for kind, part in parts
+        ]
+        return "".join(a + b for a, b in zip(fixed, [*names, ""], strict=True))
+    return text
+
+
+@cache
+def _compile(pattern: str) -> tuple[re.Pattern[str], list[str], list[str]]:
+    pieces = PLACEHOLDER.split(pattern)
+    fixed, kinds = pieces[::2], pieces[1::2]
+    # A part stops at the separator that follows it, which also keeps matching linear.
+    parts = [
+        f"([^{re.escape(after[0])}]+)" if after[:1] in SEPARATORS else "(.+?)"
+        for after in fixed[1:]
+    ]
+    regex = "".join(re.escape(a) + b for a, b in zip(fixed, [*parts, ""], strict=True))
+    return re.compile(regex, re.DOTALL), fixed, kinds

@@ -1,0 +1,126 @@
+"""What a host has done by itself, waiting to become events."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from idledger.ledger.database import Connection
+from idledger.ledger.names import Kind
+from idledger.projections.host import triggers
+from idledger.projections.host.layout import Layout
+from idledger.projections.host.sql import literal, quote
+from idledger.projections.host.triggers import uid_of, workspace_uid_of
+
+
+class News(NamedTuple):
+    id: int
+    op: Literal["create", "delete"]
+    kind: Kind
+    uid: str
+    workspace_uid: str
+    name: str
+    happened_at: datetime
+
+
+def newest(connection: Connection, *, deletes_only: bool = False) -> int:
+    """The id of the last entry, or 0."""
+    where = "WHERE op = 'delete'" if deletes_only else ""
+    return connection.query(f"SELECT max(id) FROM idledger_host_inbox {where}")[0][0] or 0
+
+
+def take(connection: Connection, limit: int) -> list[News]:
+    """Remove the oldest entries. Call it under the log's lock, and record them before it ends."""
+    rows = connection.query(
+        f"""
+        DELETE FROM idledger_host_inbox
+        WHERE id = ANY(ARRAY(SELECT id FROM idledger_host_inbox ORDER BY id LIMIT $1))
+        RETURNING {", ".join(News._fields)}
+        """,
+        limit,
+    )
+    return sorted(map(News._make, rows))
+
+
+def queue_rows(
+    connection: Connection, layout: Layout, kind: Kind, after: str | None, limit: int
+) -> tuple[int, str | None]:
+    """Queue a create for each row of one page that the ledger lacks. Gives its size and last id.
+
+    The rows are locked meanwhile, so the host's delete of one is queued after its create.
+    """
+    entity = layout.map.entities[kind]
+    id_, name = quote(entity.id), quote(entity.name)
+    within = f"t.{quote(entity.workspace)}::text" if entity.workspace else "NULL::text"
+    workspace = f"({triggers.uid_named(layout, 'workspace', 'names.workspace')})"
+    ((count, last),) = connection.query(
+        f"""
+        WITH page AS MATERIALIZED (
+            SELECT t.{id_} AS id, {uid_of(layout, kind, "t")} AS uid, {within} AS workspace,
+                coalesce(t.{name}::text, '') AS name,
+                {triggers.created_at_of(layout, kind, "t")} AS at
+            FROM {layout.entity_table(kind).sql} t
+            WHERE {"true" if after is None else f"t.{id_} > {literal(after)}"}
+            ORDER BY t.{id_} LIMIT {limit} FOR KEY SHARE
+        ), workspaces AS MATERIALIZED (
+            SELECT workspace, {workspace} AS uid FROM (SELECT DISTINCT workspace FROM page) names
+        ), queued AS (
+            INSERT INTO {triggers.INBOX}
+            SELECT 'create', '{kind}', page.uid, coalesce(w.uid, page.workspace, page.uid), name, at
+            FROM page LEFT JOIN workspaces w USING (workspace)
+            WHERE (SELECT n.name = page.name COLLATE "C"
+                       AND n.scope = idledger_scope('{kind}', w.uid)
+                   FROM idledger_live_names n WHERE n.uid = page.uid) IS NOT TRUE
+        )
+        SELECT count(*), (SELECT page.id::text FROM page ORDER BY page.id DESC LIMIT 1) FROM page
+        """
+    )
+    return count, last
+
+
+def link_namesakes(connection: Connection, layout: Layout, kind: Kind, until: int) -> None:
+    """Entities that the ledger had before its host keep their uids, as the rows of their names."""
+    entity = layout.map.entities[kind]
+    connection.query(
+        f"""
+        INSERT INTO idledger_host_uids
+        SELECT '{kind}', t.{quote(entity.id)}::text, n.uid
+        FROM {layout.entity_table(kind).sql} t
+        JOIN idledger_live_names n ON n.name = t.{quote(entity.name)}::text COLLATE "C"
+            AND n.scope = idledger_scope('{kind}', {workspace_uid_of(layout, kind, "t")})
+        JOIN idledger_events born ON born.uid = n.uid AND born.version = 1 AND born.position <= $1
+        WHERE NOT EXISTS (SELECT FROM idledger_host_uids linked WHERE linked.uid = n.uid)
+          AND NOT EXISTS (SELECT FROM idledger_events WHERE uid = {uid_of(layout, kind, "t")}
+                          AND uid <> n.uid)
+        ON CONFLICT DO NOTHING
+        """,
+        until,
+    )
+
+
+def queue_missing(
+    connection: Connection, layout: Layout, kind: Kind, first: int, last: int
+) -> None:
+    """Queue a delete for each entity whose row the host removed while it was detached."""
+    entity, table = layout.map.entities[kind], layout.entity_table(kind)
+    connection.query(
+        f"""
+        WITH present AS MATERIALIZED (
+            SELECT {uid_of(layout, kind, "t")} AS uid, t.{quote(entity.name)}::text AS name,
+                idledger_scope('{kind}', {workspace_uid_of(layout, kind, "t")}) AS scope,
+                {triggers.created_at_of(layout, kind, "t")} AS at
+            FROM {table.sql} t
+        )
+        INSERT INTO {triggers.INBOX}
+        SELECT 'delete', '{kind}', n.uid, born.workspace_uid, n.name,
+            -- If it has a namesake, it was gone by the time that the namesake was made.
+            greatest(coalesce(namesake.at, now()), (born.data::json->>'at')::timestamptz)
+        FROM idledger_live_names n
+        JOIN idledger_events born ON born.uid = n.uid AND born.version = 1
+        LEFT JOIN present namesake
+            ON namesake.scope = n.scope AND namesake.name = n.name COLLATE "C"
+        WHERE n.name IS NOT NULL AND born.type = '{kind}.created' AND born.position <= $2
+          AND (born.position > $1 OR n.uid IN (SELECT uid FROM idledger_host_uids))
+          AND NOT EXISTS (SELECT FROM present WHERE present.uid = n.uid)
+        """,
+        first,
+        last,
+    )

@@ -1,0 +1,235 @@
+"""A merge, in the host's rows: repoint them, fold those that collide, and journal it all."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from idledger.ledger.database import Connection
+from idledger.ledger.errors import LedgerError
+from idledger.projections.host import embedded, journal, renaming, rows
+from idledger.projections.host.catalog import ForeignKey, Table
+from idledger.projections.host.folding import fold
+from idledger.projections.host.journal import Entry
+from idledger.projections.host.layout import Layout, NameColumn
+from idledger.projections.host.rows import Row, Values, Writes, key_of
+from idledger.projections.host.sql import dumps, json_object, listed, literal
+
+
+class Motion(NamedTuple):
+    """The rows of one table that change, and how."""
+
+    table: Table
+    where: str
+    change: Callable[[Values], Values]
+
+
+class Plan(NamedTuple):
+    table: Table
+    kept: list[Row]
+    folded: list[tuple[Row, Row]]
+    """Each row that goes, and the row that it goes into."""
+
+
+def bulk_key(layout: Layout, table: Table) -> list[str]:
+    """The key by which SQL alone can repoint and journal rows. Empty if they can collide."""
+    kinds = {name: column.kind for name, column in layout.names[table.relation].items()}
+    if any(kinds.get(column) == "peer" for unique in table.uniques for column in unique.columns):
+        return []
+    key = [column for column in table.key if kinds.get(column) != "workspace"]
+    return [] if kinds.keys() & key else key
+
+
+class Merger:
+    def __init__(
+        self, connection: Connection, layout: Layout, workspace: str, peer: str, into: str
+    ) -> None:
+        self._connection = connection
+        self._layout = layout
+        self._workspace = workspace
+        self._peer = peer
+        self._into = into
+        self._step = 0
+        self._mentions: set[str] = set()
+
+    def count(self) -> dict[str, int]:
+        """By table, the rows that name the peer."""
+        conditions = {
+            relation: [renaming.holding(columns, self._workspace, self._peer)]
+            for relation, columns in self._layout.columns_of("peer").items()
+        }
+        counts = {
+            relation: self._connection.query(
+                f"SELECT count(*) FROM {self._layout.tables[relation].sql} t WHERE {where}"
+            )[0][0]
+            for relation, (where,) in conditions.items()
+        }
+        for table, where, change in self._embedded():
+            counted = conditions.get(table.relation, ["false"])[0]
+            found = rows.read(
+                self._connection, table, f"{where} AND {counted} IS NOT TRUE", lock=False
+            )
+            more = sum(change(row.values) != row.values for row in found)
+            counts[table.relation] = counts.get(table.relation, 0) + more
+        return {relation: count for relation, count in sorted(counts.items()) if count}
+
+    def merge(self, workspace_uid: str, peer_uid: str, peer_id: str, into_id: str) -> None:
+        self._merge = journal.begin(self._connection, workspace_uid, peer_uid, [peer_id, into_id])
+        for motion in self._embedded():
+            self._move([motion])
+        motions, bulk = [], []
+        for relation, columns in self._layout.columns_of("peer").items():
+            table = self._layout.tables[relation]
+            if bulk_key(self._layout, table):
+                bulk.append((table, columns))
+            else:
+                where = renaming.holding(columns, self._workspace, self._peer)
+                motions.append(Motion(table, where, partial(self._repointed, columns)))
+        self._move(motions, bulk)
+        self._connection.query(
+            "UPDATE idledger_host_merges SET mentions = $2 WHERE id = $1",
+            self._merge,
+            sorted(self._mentions | {peer_id, into_id}),
+        )
+
+    def _embedded(self) -> list[Motion]:
+        spelling = embedded.replacing("peer", self._peer, self._into)
+        return [
+            Motion(
+                self._layout.tables[reference.table],
+                where,
+                partial(embedded.respell, reference, spelling=spelling, workspace=self._workspace),
+            )
+            for reference in self._layout.map.references
+            if (where := embedded.holding(reference, "peer", self._workspace, self._peer))
+        ]
+
+    def _repointed(self, columns: list[NameColumn], values: Values) -> Values:
+        return values | {
+            column.name: self._into
+            for column in columns
+            if values[column.name] == self._peer
+            and (column.workspace is None or values[column.workspace] == self._workspace)
+        }
+
+    def _move(
+        self, motions: list[Motion], bulk: list[tuple[Table, list[NameColumn]]] | None = None
+    ) -> None:
+        """One step. Rows that refer by id to a row that goes are moved in steps before it."""
+        plans = list(map(self._plan, motions))
+        followers = [
+            follow(self._layout.tables[key.child], key, plan)
+            for plan in plans
+            for key in self._layout.foreign_keys
+            if plan.folded
+            and key.parent == plan.table.relation
+            and not self._layout.is_by_name(key)
+        ]
+        for follower in followers:
+            self._move([follower])
+        if followers:
+            plans = list(map(self._plan, motions))
+        self._step += 1
+        writes = Writes()
+        self._journal(writes, plans)
+        for plan in plans:
+            writes.delete(plan.table, [row for row, _ in plan.folded])
+            writes.update(plan.table, plan.kept)
+        for table, columns in bulk or ():
+            writes.statements += self._in_bulk(table, columns)
+        writes.run(self._connection)
+
+    def _plan(self, motion: Motion) -> Plan:
+        table = motion.table
+        moving = rows.read(self._connection, table, motion.where)
+        for row in moving:
+            row.new = motion.change(row.values)
+        moving = [row for row in moving if row.changes]
+        if moving and not table.key:
+            raise LedgerError(
+                "invalid", f"{table.relation} has no primary key, so its rows cannot be journalled"
+            )
+        kept, folded = {row.place: row for row in moving}, []
+        changed = {column for row in moving for column in row.changes}
+        for number, unique in enumerate(table.uniques):
+            if changed.isdisjoint(unique.columns):
+                continue
+            rivals = [
+                row
+                for row in moving
+                if row.place in kept
+                and row.indexed[number]
+                and all(row.new.get(column) is not None for column in unique.columns)
+            ]
+            # A row that already has the key is the one that stays.
+            there = rows.read_keyed(
+                self._connection, table, unique.columns, [r.new for r in rivals]
+            )
+            holders = {
+                key_of(unique.columns, row.values): kept.setdefault(row.place, row)
+                for row in there
+                if row.indexed[number]
+            }
+            for row in rivals:
+                holder = holders.setdefault(key_of(unique.columns, row.new), row)
+                if holder is not row:
+                    holder.new = self._fold(table, holder.new, row.new)
+                    folded.append((kept.pop(row.place), holder))
+        return Plan(table, list(kept.values()), folded)
+
+    def _fold(self, table: Table, kept: Values, other: Values) -> Values:
+        references = self._layout.references(table.relation)
+        rules = {path: rule for found in references for path, rule in found.on_merge.items()}
+        values = fold(table, rules, kept, other)
+        for reference in references:
+            values = embedded.settle_own_keys(reference, values, self._into)
+        return values
+
+    def _journal(self, writes: Writes, plans: list[Plan]) -> None:
+        entries = []
+        for table, kept, folded in plans:
+            for row in kept:
+                if changes := row.changes:
+                    before = {column: row.values.get(column) for column in changes}
+                    entries.append(Entry(table.relation, _key(table, row), before, changes))
+            entries += [Entry(table.relation, _key(table, to), r.values, None) for r, to in folded]
+        if entries:
+            speller = journal.Speller(self._connection, self._layout, self._workspace)
+            entries, mentions = speller.encode(entries)
+            self._mentions.update(mentions)
+            writes.statements.append(
+                f"INSERT INTO idledger_host_journal SELECT {self._merge}, {self._step}, item->>0, "
+                "item->1, jsonb_build_object('before', item->2, 'after', item->3) "
+                f"FROM {writes.given(entries)}"
+            )
+
+    def _in_bulk(self, table: Table, columns: list[NameColumn]) -> list[str]:
+        """Journal which columns of which rows named the peer, and repoint them."""
+        names = self._workspace, self._peer
+        moved = (f"CASE WHEN {c.holds(*names)} THEN {literal(c.name)} END" for c in columns)
+        return [
+            f"INSERT INTO idledger_host_journal SELECT {self._merge}, {self._step}, "
+            f"{literal(table.relation)}, {json_object(bulk_key(self._layout, table), 't')}, "
+            f"jsonb_build_array({', '.join(moved)}) "
+            f"FROM {table.sql} t WHERE {renaming.holding(columns, *names)}",
+            renaming.repoint(table.sql, columns, *names, self._into),
+        ]
+
+
+def follow(child: Table, key: ForeignKey, plan: Plan) -> Motion:
+    """Lead the rows that refer by this key to a row that goes, to the row that stays."""
+
+    def as_child(values: Values) -> Values:
+        return {c: values[p] for c, p in zip(key.columns, key.parent_columns, strict=True)}
+
+    olds = [as_child(row.values) for row, _ in plan.folded]
+    moves = {
+        key_of(key.columns, old): as_child(holder.new)
+        for old, (_, holder) in zip(olds, plan.folded, strict=True)
+    }
+    given = rows.recordset(child, key.columns, f"{literal(dumps(olds))}::jsonb")
+    where = f"({listed(key.columns, 't')}) IN (SELECT * FROM {given})"
+    return Motion(child, where, lambda values: values | moves[key_of(key.columns, values)])
+
+
+def _key(table: Table, row: Row) -> Values:
+    return {column: row.new[column] for column in table.key}

@@ -1,0 +1,45 @@
+"""A rename, in every row of the host that has the name."""
+
+from idledger.ledger.database import Connection
+from idledger.ledger.names import Kind
+from idledger.projections.host import embedded, rows
+from idledger.projections.host.layout import Layout, NameColumn
+from idledger.projections.host.sql import at_once, literal, quote
+
+
+def rename(
+    connection: Connection, layout: Layout, kind: Kind, workspace: str, old: str, new: str
+) -> None:
+    spelling = embedded.replacing(kind, old, new)
+    for reference in layout.map.references:
+        if where := embedded.holding(reference, kind, workspace, old):
+            table = layout.tables[reference.table]
+            paths = [*reference.live, *reference.keys]
+            columns = list({*reference.patterns, *(path.split(".")[0] for path in paths)})
+            for page in rows.read_pages(connection, table, where, columns):
+                for row in page:
+                    row.new = embedded.respell(reference, row.values, spelling, workspace)
+                writes = rows.Writes()
+                writes.update(table, page)
+                writes.run(connection)
+    at_once(
+        connection,
+        [
+            repoint(layout.tables[relation].sql, columns, workspace, old, new)
+            for relation, columns in layout.columns_of(kind).items()
+        ],
+    )
+
+
+def holding(columns: list[NameColumn], workspace: str, name: str) -> str:
+    """SQL for whether the row `t` has the name in any of these columns."""
+    return f"({' OR '.join(column.holds(workspace, name) for column in columns)})"
+
+
+def repoint(table: str, columns: list[NameColumn], workspace: str, old: str, new: str) -> str:
+    assignments = (
+        f"{quote(column.name)} = CASE WHEN {column.holds(workspace, old)} "
+        f"THEN {literal(new)} ELSE t.{quote(column.name)} END"
+        for column in columns
+    )
+    return f"UPDATE {table} t SET {', '.join(assignments)} WHERE {holding(columns, workspace, old)}"

@@ -1,0 +1,146 @@
+"""Reads and writes a host's rows one by one, as JSON, for changes that SQL cannot spell."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from idledger.ledger.database import Connection
+from idledger.ledger.names import new_uid
+from idledger.projections.host.catalog import Column, Table
+from idledger.projections.host.sql import at_once, dumps, listed, literal, loads, quote
+
+Values = dict[str, Any]
+PAGE = 2000
+
+
+@dataclass
+class Row:
+    place: tuple[int, str]
+    """Its table's oid and its ctid, which hold for as long as it stays locked and unchanged."""
+    values: Values
+    new: Values
+    """What is to be written in their place."""
+    indexed: list[bool]
+    """Whether each of the table's unique indexes covers it."""
+
+    @property
+    def changes(self) -> Values:
+        return {c: value for c, value in self.new.items() if value != self.values.get(c)}
+
+
+def _query(table: Table, where: str, columns: Sequence[str] = (), *, lock: bool = True) -> str:
+    # A JSON column that is SQL's null is left out, to tell it from JSON's null.
+    nulls = [
+        f"CASE WHEN t.{quote(name)} IS NULL THEN {literal(name)} END"
+        for name, column in table.columns.items()
+        if column.is_json
+    ]
+    row = f"(SELECT r FROM (SELECT {listed(columns, 't')}) r)" if columns else "t.*"
+    indexed = ", ".join(f"({unique.where or 'true'}) IS TRUE" for unique in table.uniques)
+    return (
+        f"SELECT t.tableoid, t.ctid::text, "
+        f"(to_jsonb({row}) - ARRAY[{', '.join(nulls)}]::text[])::text, ARRAY[{indexed}]::boolean[] "
+        f"FROM {table.sql} t WHERE {where} {'FOR NO KEY UPDATE OF t' if lock else ''}"
+    )
+
+
+def _rows(found: list[Any]) -> list[Row]:
+    return [Row((oid, ctid), v := loads(text), v, indexed) for oid, ctid, text, indexed in found]
+
+
+def read(
+    connection: Connection, table: Table, where: str, *values: Any, lock: bool = True
+) -> list[Row]:
+    """Lock and read the rows `t` of which this is true."""
+    return _rows(connection.query(_query(table, where, lock=lock), *values))
+
+
+def read_pages(
+    connection: Connection, table: Table, where: str, columns: Sequence[str]
+) -> Iterator[list[Row]]:
+    connection.query(f"DECLARE idledger_rows CURSOR FOR {_query(table, where, columns)}")
+    while found := connection.query(f"FETCH {PAGE} FROM idledger_rows"):
+        yield _rows(found)
+    connection.query("CLOSE idledger_rows")
+
+
+def read_keyed(
+    connection: Connection, table: Table, columns: list[str], keys: list[Values]
+) -> list[Row]:
+    """The rows that agree with any of these on those columns."""
+    given = dumps([{column: key.get(column) for column in columns} for key in keys])
+    where = f"({listed(columns, 't')}) IN (SELECT * FROM {recordset(table, columns, '$1::jsonb')})"
+    return read(connection, table, where, given) if keys else []
+
+
+def recordset(table: Table, columns: Sequence[str], array: str) -> str:
+    """SQL for a table `k` of these columns, from a JSON array of objects."""
+    typed = ", ".join(f"{quote(column)} {table.columns[column].type}" for column in columns)
+    return f"jsonb_to_recordset({array}) k ({typed})"
+
+
+def key_of(columns: list[str], values: Values) -> str:
+    return dumps([values.get(column) for column in columns])
+
+
+def fresh_id(column: Column) -> str | None:
+    """An id for a new row. None if the host's default is to give one."""
+    if column.type == "uuid":
+        return str(uuid.uuid4())
+    return new_uid() if column.is_text else None
+
+
+@dataclass
+class Writes:
+    """Changes to any number of tables, made in one statement."""
+
+    statements: list[str] = field(default_factory=list)
+    values: list[str] = field(default_factory=list)
+
+    def given(self, rows: list[Any]) -> str:
+        self.values.append(dumps(rows))
+        return f"jsonb_array_elements(${len(self.values)}::jsonb) AS given (item)"
+
+    def update(self, table: Table, rows: list[Row]) -> None:
+        changed = [(*row.place, changes) for row in rows if (changes := row.changes)]
+        if changed:
+            columns = listed(dict.fromkeys(c for _, _, changes in changed for c in changes))
+            self.statements.append(
+                f"UPDATE {table.sql} t SET ({columns}) = "
+                f"(SELECT {columns} FROM jsonb_populate_record(t.*, given.item->2)) "
+                f"FROM {self.given(changed)} WHERE {_AT_PLACE}"
+            )
+
+    def delete(self, table: Table, rows: list[Row]) -> None:
+        if rows:
+            given = self.given([row.place for row in rows])
+            self.statements.append(f"DELETE FROM {table.sql} t USING {given} WHERE {_AT_PLACE}")
+
+    def insert(self, table: Table, rows: list[Values]) -> None:
+        alike: dict[tuple[str, ...], list[Values]] = defaultdict(list)
+        for row in rows:
+            alike[
+                tuple(c for c, f in table.columns.items() if c in row and not f.generated)
+            ].append(row)
+        for columns, group in alike.items():
+            self.statements.append(insert_sql(table, columns, self.given(group)))
+
+    def run(self, connection: Connection) -> None:
+        at_once(connection, self.statements, *self.values)
+
+
+def insert_sql(table: Table, columns: Sequence[str], given: str) -> str:
+    typed = ", ".join(f"{quote(column)} {table.columns[column].type}" for column in columns)
+    values = (
+        f"given.item->{literal(c)}" if table.columns[c].is_json else f"r.{quote(c)}"
+        for c in columns
+    )
+    return (
+        f"INSERT INTO {table.sql} AS t ({listed(columns)}) OVERRIDING SYSTEM VALUE "
+        f"SELECT {', '.join(values)} FROM {given}, jsonb_to_record(given.item) r ({typed})"
+    )
+
+
+_AT_PLACE = "t.ctid = (given.item->>1)::tid AND t.tableoid = (given.item->>0)::oid"

@@ -1,0 +1,67 @@
+"""Spelling a host's identifiers and values in SQL, and reading its JSON without loss."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any, Literal
+
+import msgspec
+from psycopg import sql
+
+from idledger.ledger.database import Connection
+
+LONGEST_STATEMENT = 3600.0
+"""Seconds for which a statement over a host's rows may run."""
+
+CARRYING = "idledger.carrying"
+"""A setting by which our triggers know our own transactions."""
+
+# Decimals, so that a number in a host's JSON is written back with all its digits.
+loads = msgspec.json.Decoder(float_hook=Decimal).decode
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def dumps(value: Any) -> str:
+    return _encode(value).decode()
+
+
+def quote(*names: str) -> str:
+    return sql.Identifier(*names).as_string()
+
+
+def literal(value: object) -> str:
+    return sql.Literal(value).as_string()
+
+
+def listed(columns: Iterable[str], alias: str = "") -> str:
+    return ", ".join(f"{alias}.{quote(c)}" if alias else quote(c) for c in columns)
+
+
+def json_object(columns: Iterable[str], alias: str) -> str:
+    pairs = (f"{literal(column)}, {alias}.{quote(column)}" for column in columns)
+    return f"jsonb_build_object({', '.join(pairs)})"
+
+
+def at_once(connection: Connection, statements: list[str], *values: Any) -> None:
+    """Run changes as one statement, so that foreign keys are checked only after them all."""
+    if statements:
+        parts = (f"change_{number} AS ({text})" for number, text in enumerate(statements))
+        connection.query(f"WITH {', '.join(parts)} SELECT", *values)
+
+
+def carrying(connection: Connection, what: Literal["names", "rows"]) -> None:
+    """Keep our own changes out of the inbox. With `names`, uids are not looked up again either."""
+    connection.query(f"SET LOCAL {CARRYING} = '{what}'")
+
+
+def wait_for_locks(connection: Connection, seconds: float) -> None:
+    connection.query(f"SET LOCAL lock_timeout = {round(seconds * 1000)}")
+
+
+def sqlstate(error: BaseException) -> str:
+    """PostgreSQL's code for this error, or for the one behind it."""
+    return getattr(error, "sqlstate", None) or getattr(error.__cause__, "sqlstate", None) or ""
+
+
+def is_contention(error: BaseException) -> bool:
+    """A lock was not granted in time, or we were a deadlock's victim: trying again may work."""
+    return sqlstate(error) in ("55P03", "40P01", "40001")

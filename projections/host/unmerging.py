@@ -1,0 +1,171 @@
+"""An unmerge, in the host's rows: take back what the journal says that the merge did."""
+
+from itertools import groupby
+
+from idledger.ledger.database import Connection
+from idledger.projections.host import entities, journal, rows
+from idledger.projections.host.catalog import ForeignKey, Table
+from idledger.projections.host.folding import take_back
+from idledger.projections.host.journal import Entry, Merge
+from idledger.projections.host.layout import Layout
+from idledger.projections.host.merging import Merger, bulk_key
+from idledger.projections.host.rows import Row, Values, Writes, key_of
+from idledger.projections.host.sql import dumps, listed, literal, quote
+
+
+def unmerge(
+    connection: Connection,
+    layout: Layout,
+    workspace: str,
+    workspace_uid: str,
+    merges: list[Merge],
+    name: str,
+) -> None:
+    """Undo the first of these merges. The later ones build on it, so they are undone and redone."""
+    first, *later = merges
+
+    def name_of(id_: str) -> str:
+        return entities.look_up(connection, layout, "peer", workspace, [id_], by_id=True)[id_]
+
+    for merge in reversed(merges):
+        # For the moment, a peer that will be merged again goes by its uid, which no other can.
+        peer = name if merge is first else merge.peer_uid
+        _Undoing(connection, layout, workspace, merge, peer, name_of(merge.into_id)).run()
+    for merge in later:
+        merger = Merger(connection, layout, workspace, merge.peer_uid, name_of(merge.into_id))
+        merger.merge(workspace_uid, merge.peer_uid, merge.peer_id, merge.into_id)
+
+
+class _Undoing:
+    def __init__(
+        self,
+        connection: Connection,
+        layout: Layout,
+        workspace: str,
+        merge: Merge,
+        peer: str,
+        into: str,
+    ) -> None:
+        self._connection = connection
+        self._layout = layout
+        self._workspace = workspace
+        self._merge = merge
+        self._peer = peer
+        self._into = into
+
+    def run(self) -> None:
+        speller = journal.Speller(self._connection, self._layout, self._workspace)
+        for step, bulk in journal.steps(self._connection, self._merge.id).items():
+            entries = speller.read(self._merge, step, self._peer)
+            self._undo(step, entries, [name for name in bulk if name in self._layout.names])
+        journal.forget(self._connection, self._merge.id)
+
+    def _undo(self, step: int, entries: list[Entry], bulk: list[str]) -> None:
+        tables, peers = self._layout.tables, self._layout.entity_table("peer")
+        changed: dict[str, list[Row]] = {}
+        removed: dict[str, list[Values]] = {}
+        entries.sort(key=lambda entry: entry.relation)
+        for relation, group in groupby(entries, key=lambda entry: entry.relation):
+            changed[relation], removed[relation] = self._restore(tables[relation], list(group))
+        # The peer's own row comes first, for the triggers that look it up.
+        writes = Writes()
+        writes.insert(peers, removed.pop(peers.relation, []))
+        writes.run(self._connection)
+        writes = Writes()
+        for relation, found in changed.items():
+            table = tables[relation]
+            needed = self._still_needed(step, table, changed, bulk)
+            copies = [_copy(table, row.new) for row in found if row.place in needed]
+            writes.update(table, [row for row in found if row.place not in needed])
+            writes.insert(table, removed.get(relation, []) + copies)
+        writes.statements += [self._in_bulk(step, tables[relation]) for relation in bulk]
+        writes.run(self._connection)
+
+    def _restore(self, table: Table, entries: list[Entry]) -> tuple[list[Row], list[Values]]:
+        """The rows to change back, and those to put back. What the host has deleted stays gone."""
+        found = rows.read_keyed(self._connection, table, table.key, [e.key for e in entries])
+        by_key = {key_of(table.key, row.values): row for row in found}
+        removed = []
+        for entry in entries:
+            row = by_key.get(key_of(table.key, entry.key))
+            if row and entry.after is None:
+                removed.append(entry.before)
+            elif row and entry.after:
+                row.new = row.new | {
+                    column: take_back(row.new.get(column), after, entry.before[column])
+                    for column, after in entry.after.items()
+                    if column in table.columns
+                }
+        return found, removed
+
+    def _still_needed(
+        self, step: int, table: Table, changed: dict[str, list[Row]], bulk: list[str]
+    ) -> set[tuple[int, str]]:
+        """Rows that would go back to the peer, but that the survivor's newer rows refer to."""
+        needed: set[tuple[int, str]] = set()
+        for key in self._layout.name_keys():
+            leaving = [row for row in changed[table.relation] if _moves(row, key.parent_columns)]
+            if key.parent == table.relation and leaving:
+                going = [row for row in changed.get(key.child, ()) if _moves(row, key.columns)]
+                journalled = self._journalled(step, key.child) if key.child in bulk else None
+                staying = self._referred_to(key, leaving, going, journalled)
+                needed.update(leaving[number].place for number in staying)
+        return needed
+
+    def _referred_to(
+        self, key: ForeignKey, parents: list[Row], going: list[Row], journalled: str | None
+    ) -> list[int]:
+        child = self._layout.tables[key.child]
+        pairs = list(zip(key.columns, key.parent_columns, strict=True))
+        wanted = [{column: row.values[theirs] for column, theirs in pairs} for row in parents]
+        unjournalled = f"AND NOT EXISTS (SELECT FROM idledger_host_journal j WHERE {journalled})"
+        found = self._connection.query(
+            f"SELECT DISTINCT jsonb_build_array({listed(key.columns, 't')}) FROM {child.sql} t "
+            f"WHERE ({listed(key.columns, 't')}) IN "
+            f"(SELECT * FROM {rows.recordset(child, key.columns, '$1::jsonb')}) "
+            f"AND t.tableoid::text || t.ctid::text <> ALL($2) {unjournalled if journalled else ''}",
+            dumps(wanted),
+            [f"{oid}{ctid}" for oid, ctid in (row.place for row in going)],
+        )
+        staying = {dumps(values) for (values,) in found}
+        return [n for n, values in enumerate(wanted) if key_of(key.columns, values) in staying]
+
+    def _journalled(self, step: int, relation: str) -> str:
+        """SQL for whether `j` is the entry for the row `t`, which was repointed in bulk."""
+        table = self._layout.tables[relation]
+        same = (
+            f"t.{quote(column)} = (j.key->>{literal(column)})::{table.columns[column].type}"
+            for column in bulk_key(self._layout, table)
+        )
+        return (
+            f"j.merge = {self._merge.id} AND j.step = {step} "
+            f"AND j.relation = {literal(relation)} AND {' AND '.join(same) or 'false'}"
+        )
+
+    def _in_bulk(self, step: int, table: Table) -> str:
+        moved = {
+            column.name: f"(j.change ? {literal(column.name)} "
+            f"AND {column.holds(self._workspace, self._into)})"
+            for column in self._layout.columns_of("peer")[table.relation]
+        }
+        assignments = (
+            f"{quote(name)} = CASE WHEN {test} THEN {literal(self._peer)} ELSE t.{quote(name)} END"
+            for name, test in moved.items()
+        )
+        return (
+            f"UPDATE {table.sql} t SET {', '.join(assignments)} FROM idledger_host_journal j "
+            f"WHERE {self._journalled(step, table.relation)} AND ({' OR '.join(moved.values())})"
+        )
+
+
+def _moves(row: Row, columns: list[str]) -> bool:
+    return not row.changes.keys().isdisjoint(columns)
+
+
+def _copy(table: Table, values: Values) -> Values:
+    """The same row under a new id, unless its key is made of names."""
+    if len(table.key) > 1:
+        return values
+    (column,) = table.key
+    id_ = rows.fresh_id(table.columns[column])
+    return values | {column: id_} if id_ else {c: v for c, v in values.items() if c != column}
