@@ -19,17 +19,17 @@ class HonchoSettings:
     database_url: str = field(repr=False)
     schema: str
     secret: str | None = field(repr=False)
-    vector_store: str
+    refusal: str | None
 
-    @property
-    def refusal(self) -> str | None:
-        """Why no name may change in this Honcho, if that is so."""
-        if self.vector_store == "pgvector":
-            return None
-        return (
-            f"Honcho keeps vectors in {self.vector_store}, in namespaces and attributes made from "
-            "names, and this change would orphan them; only VECTOR_STORE_TYPE=pgvector follows it"
-        )
+
+def refusal_for(vector_store: str) -> str | None:
+    """Why no name may change in a Honcho with this vector store, if that is so."""
+    if vector_store == "pgvector":
+        return None
+    return (
+        f"Honcho keeps vectors in {vector_store}, in namespaces and attributes made from names, "
+        "and this change would orphan them; only VECTOR_STORE_TYPE=pgvector follows it"
+    )
 
 
 def find_honcho() -> bool:
@@ -74,7 +74,7 @@ def read() -> HonchoSettings:
         raise _disagreement(DATABASE_URL, "DB_CONNECTION_URI")
     if secret and setting(JWT_SECRET) not in (None, secret):
         raise _disagreement(JWT_SECRET, "AUTH_JWT_SECRET")
-    return HonchoSettings(url, schema, secret or setting(JWT_SECRET), vector_store)
+    return HonchoSettings(url, schema, secret or setting(JWT_SECRET), refusal_for(vector_store))
 
 
 def _database(text: str) -> tuple[object, ...]:

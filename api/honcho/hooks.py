@@ -1,0 +1,55 @@
+"""The few places at which we reach into a running Honcho. Its files stay as they are."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from typing import Any
+
+from idledger.api.facade import Ledger
+from idledger.api.honcho.caches import StampedRows
+from idledger.api.honcho.queue import Queue
+from idledger.api.honcho.settings import honcho_module, refusal_for
+from idledger.api.host.facade import Host
+from idledger.ledger.errors import LedgerError
+
+KNOWN_VERSION = "3.0.12"
+
+
+def hook_server(ids: Ledger) -> None:
+    _hook_any_process(ids)
+    _wrap("src.deriver.enqueue", "handle_session", Queue(ids).make_items)
+
+
+def hook_worker(ids: Ledger) -> None:
+    _hook_any_process(ids)
+    queue, worker = Queue(ids), "src.deriver.queue_manager"
+    _wrap(worker, "QueueManager.process_work_unit", queue.start_work)
+    _wrap(worker, "QueueManager.mark_queue_items_as_processed", queue.finish_items)
+    _wrap(worker, "QueueManager.mark_queue_item_as_errored", queue.finish_items)
+    _wrap("src.dreamer.dream_scheduler", "DreamScheduler.execute_dream", queue.queue_dream)
+
+
+def _hook_any_process(ids: Ledger) -> None:
+    honcho_module("src.cache.client").cache.add_middleware(StampedRows(ids))
+    vector_store = honcho_module("src.config").settings.VECTOR_STORE.TYPE
+    Host(ids).refuse_changes(refusal_for(vector_store))
+
+
+def _wrap(module: str, path: str, wrapper: Callable[..., Awaitable[Any]]) -> None:
+    owner: Any = honcho_module(module)
+    *classes, name = path.split(".")
+    for part in classes:
+        owner = getattr(owner, part, None)
+    original = getattr(owner, name, None)
+    if not inspect.iscoroutinefunction(original):
+        raise LedgerError(
+            "invalid",
+            f"this Honcho has no {module}.{path}, so its queue could keep old names; "
+            f"idledger knows Honcho {KNOWN_VERSION}",
+        )
+
+    @wraps(original)
+    async def wrapped(*args: Any, **named: Any) -> Any:
+        return await wrapper(original, *args, **named)
+
+    setattr(owner, name, wrapped)
