@@ -1,0 +1,83 @@
+"""No command and no check reads more because the ledger has grown. Steps are counted, not time."""
+
+import pytest
+from sqlalchemy import event
+
+from idledger.api import connect
+from idledger.ledger.commands import Command
+from idledger.ledger.names import Address
+from tests.support import SECRET, sql
+
+
+def command(op, peer, to=None, **fields):
+    return Command(op, Address.of("acme", peer), to, **fields)
+
+
+def lives(prefix, count):
+    """Batches that take this many pairs of peers through every command."""
+    pairs = [(f"{prefix}a{number}", f"{prefix}b{number}") for number in range(count)]
+    return [
+        [command("create", name) for pair in pairs for name in pair],
+        [command("rename", a, f"{a}-new") for a, _ in pairs],
+        [command("rename", a, a) for a, _ in pairs],
+        [command("alias", b, f"{b}@example.com") for _, b in pairs],
+        [command("merge", a, b) for a, b in pairs],
+        [command("unmerge", a) for a, _ in pairs],
+        [command("release", a, f"{a}-new") for a, _ in pairs],
+        [command("merge", b, a) for a, b in pairs],
+        [command("delete", a, release=True) for a, _ in pairs[1:]],
+    ]
+
+
+class Metered:
+    """A SQLite ledger that counts the steps of SQLite's virtual machine."""
+
+    def __init__(self, ids):
+        self.ids, self._steps = ids, 0
+        engine = ids.parts.database.engine
+        event.listen(engine, "connect", lambda db, _: db.set_progress_handler(self._step, 10))
+        engine.dispose()
+        ids.create("acme")
+
+    def _step(self):
+        self._steps += 10
+
+    def cost(self, action, *args, **kwargs):
+        before = self._steps
+        action(*args, **kwargs)
+        return self._steps - before
+
+    def costs(self, prefix, count):
+        costs = [self.cost(self.ids.execute_all, batch) for batch in lives(prefix, count)]
+        key = self.ids.mint("acme", peer=f"{prefix}b0", version=1)
+        return [*costs, self.cost(self.ids.check, key, "acme", peer=f"{prefix}a1")]
+
+
+@pytest.fixture
+def metered(sqlite_url, time):
+    with connect(sqlite_url, secret=SECRET, clock=time.clock) as ids:
+        yield Metered(ids)
+
+
+# Few rows travel as parameters and many as JSON, which makes for different statements.
+@pytest.mark.parametrize("count", [1, 2, 10])
+@pytest.mark.parametrize("analysed", [False, True])
+def test_work_does_not_grow_with_the_ledger(metered, count, analysed):
+    small = metered.costs("small", count)
+    metered.costs("filler", 400)
+    if analysed:
+        sql(metered.ids, "ANALYZE")
+    large = metered.costs("large", count)
+    assert all(after < 1.5 * before + 200 for before, after in zip(small, large, strict=True))
+
+
+def test_moving_a_family_takes_work_in_proportion_to_its_size(metered):
+    def cost(size):
+        hub, other, members = f"hub{size}", f"other{size}", [f"m{size}-{n}" for n in range(size)]
+        metered.ids.execute_all(
+            [command("create", name) for name in (hub, other, *members)]
+            + [command("merge", member, hub) for member in members]
+        )
+        return metered.cost(metered.ids.merge, "acme", peer=hub, into=other)
+
+    assert cost(800) < 12 * cost(100)
