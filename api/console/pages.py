@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,12 +10,11 @@ from fastapi import APIRouter, Request, Response
 from idledger.api.console.rendering import HEADERS, redirect, render
 from idledger.api.console.timeline import Timeline
 from idledger.api.console.visits import Form, Subject, Visitor
-from idledger.api.facade import Ledger
 from idledger.api.http.access import Ids
 from idledger.api.http.audit import csv_response, get_name_story
 from idledger.api.keys.explain import key_or_claims
+from idledger.api.times import parse_when
 from idledger.ledger.errors import LedgerError
-from idledger.ledger.events import AnyEvent
 from idledger.ledger.names import Kind
 from idledger.projections import entities
 from idledger.projections.entities import Entity
@@ -31,18 +29,21 @@ _CLAIMS: dict[Kind, str] = {"workspace": "w", "peer": "p", "session": "s"}
 
 @router.get("/")
 def home(
-    request: Request, ids: Ids, visitor: Visitor, q: str = "", cursor: str | None = None
+    request: Request,
+    ids: Ids,
+    visitor: Visitor,
+    q: str = "",
+    workspace: str | None = None,
+    cursor: str | None = None,
 ) -> Response:
+    within = visitor.to(workspace).workspace
     if q:
-        matches = ids.search(q, workspace=visitor.workspace, limit=PAGE, cursor=cursor)
+        matches = ids.search(q, workspace=within, limit=PAGE, cursor=cursor)
         return render(request, "search", q=q, matches=matches)
-    events = ids.events(visitor.workspace, limit=PAGE, cursor=cursor, newest_first=True)
-    return render(request, "activity", events=events, workspaces=_workspaces(ids, events))
-
-
-def _workspaces(ids: Ledger, events: Sequence[AnyEvent]) -> dict[str, tuple[str, bool]]:
+    events = ids.events(within, limit=PAGE, cursor=cursor, newest_first=True)
     with ids.parts.database.connect() as connection:
-        return entities.called(connection, {event.workspace_uid for event in events})
+        workspaces = entities.called(connection, {event.workspace_uid for event in events})
+    return render(request, "activity", events=events, workspaces=workspaces, within=within)
 
 
 @router.post("/search")
@@ -69,6 +70,7 @@ def entity(
     error = None
     if at:
         try:
+            values["moment"] = parse_when(at)
             values["position"] = ids.position(at)
             values["then"] = ids.resolve(workspace, at=values["position"], **names)
         except LedgerError as refusal:

@@ -138,7 +138,7 @@ def _cause(past: Past, ruling: Ruling, steps: list[Step]) -> tuple[AnyEvent | No
     """The event responsible, and the remedy."""
     if ruling.decision.allowed:
         changes = [s.event for s in steps if s.event and s.stage in ("alias", "merge")]
-        return max(changes, key=lambda event: event.position, default=None), None
+        return max(changes, key=_weight, default=None), None
     if ruling.rule == "reaches_nothing":
         narrowest = next(place for place in reversed(ruling.key) if place is not None)
         return [s.event for s in steps if not s.ok][-1], _REMEDIES[narrowest.standing]
@@ -149,6 +149,11 @@ def _cause(past: Past, ruling: Ruling, steps: list[Step]) -> tuple[AnyEvent | No
         if ruling.rule == f"other_{kind}" and claimed and asked:
             return _parting(past, claimed, asked), remedy
     return None, remedy
+
+
+def _weight(event: AnyEvent) -> tuple[bool, bool, int]:
+    """A merge surprises people most, and a change to the workspace least."""
+    return event.type == "peer.merged", event.kind != "workspace", event.position
 
 
 def _parting(past: Past, claimed: Place, asked: Place) -> AnyEvent | None:

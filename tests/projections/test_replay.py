@@ -1,0 +1,180 @@
+"""Replay beside a live ledger, and comparing without it."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from idledger.api import connect
+from idledger.ledger import log
+from idledger.projections import comparison, replay, shadows
+from tests.histories import TABLES, projections, table_names, tangle, unguard
+from tests.support import refused, sql
+
+
+@pytest.fixture(autouse=True)
+def _small_pages(monkeypatch):
+    monkeypatch.setattr(log, "PAGE", 5)
+    monkeypatch.setattr(shadows, "TAIL", 2)
+
+
+def once(action):
+    """A progress callback that acts in the middle of the job."""
+    pending = [action]
+    return lambda *_: pending and pending.pop()()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_it_gives_the_rows_that_commands_wrote(ids, time, seed):
+    list(tangle(ids, time, seed, steps=200))
+    before, tables, seen = projections(ids), table_names(ids), []
+
+    assert ids.compare().count == 0
+    summary = ids.replay(progress=lambda *counts: seen.append(counts))
+
+    assert (projections(ids), table_names(ids)) == (before, tables)
+    assert summary == ids.verify()
+    assert (seen[0], seen[-1]) == ((5, summary.events), (summary.events, summary.events))
+
+
+@pytest.mark.parametrize(
+    ("damage", "problem"),
+    [
+        ("DROP TABLE idledger_live_names", "missing"),
+        ("DROP TABLE idledger_generation", "missing"),
+        ("DELETE FROM idledger_generation", "malformed"),
+        ("DELETE FROM idledger_aliases", "missing"),
+        ("DELETE FROM idledger_name_history WHERE position = 7", "missing"),
+        ("ALTER TABLE idledger_aliases DROP COLUMN owner", "malformed"),
+        ("UPDATE idledger_live_names SET created_at = '2001-01-01T00:00:00+00:00'", "changed"),
+        ("INSERT INTO idledger_aliases SELECT scope, 'zed', uid, owner, retired_at, position "
+         "FROM idledger_aliases", "extra"),
+    ],
+)  # fmt: skip
+def test_check_finds_damage_and_replay_mends_it(acme, damage, problem):
+    acme.rename("acme", peer="alice", to="alicia")
+    before = projections(acme)
+    sql(acme, damage)
+    tables = table_names(acme)
+
+    found = acme.compare()
+    assert {difference.problem for difference in found.differences} == {problem}
+    assert (acme.compare(), table_names(acme)) == (found, tables)
+
+    acme.replay()
+    assert (projections(acme), acme.compare().count) == (before, 0)
+    assert acme.resolve("acme", peer="alice").name == "alicia"
+
+
+def test_check_shows_the_columns_that_differ_and_lists_only_so_many(acme, monkeypatch):
+    bob = acme.resolve("acme", peer="bob")
+    sql(acme, "UPDATE idledger_live_names SET name = 'eve' WHERE uid = $1", bob.uid)
+    assert acme.compare().differences == [
+        comparison.Difference(
+            TABLES[0], "changed", {"uid": bob.uid}, {"name": "eve"}, {"name": "bob"}
+        )
+    ]
+    monkeypatch.setattr(comparison, "MOST_LISTED", 3)
+    sql(acme, "DELETE FROM idledger_live_names")
+    found = acme.compare()
+    assert (found.count, len(found.differences)) == (8, 3)
+
+
+@pytest.mark.parametrize("job", ["replay", "compare"])
+def test_writers_and_readers_carry_on_and_lose_nothing(url, job):
+    stop, written = threading.Event(), []
+    with connect(url) as ids, connect(url) as other, ThreadPoolExecutor() as pool:
+        ids.create("w")
+
+        def write():
+            while not stop.wait(0.02):
+                name = f"p{len(written)}"
+                other.create("w", peer=name)
+                other.merge("w", peer=name, into="first")
+                assert other.resolve("w", peer=name).name == "first"
+                written.append(name)
+
+        ids.create("w", peer="first")
+        writer = pool.submit(write)
+        try:
+            while len(written) < 15 and not writer.done():
+                assert getattr(getattr(ids, job)(), "count", 0) == 0
+        finally:
+            stop.set()
+        writer.result()
+        assert len(ids.resolve("w", peer="first").aliases) == min(len(written), 100)
+        assert ids.compare().count == 0
+
+
+def test_a_replay_that_is_overtaken_by_another_succeeds_too(acme):
+    tables = table_names(acme)
+    assert acme.replay(progress=once(acme.replay)) == acme.verify()
+    assert (acme.compare().count, table_names(acme)) == (0, tables)
+
+
+def test_replays_can_race(acme):
+    with ThreadPoolExecutor() as pool:
+        summaries = set(pool.map(lambda _: acme.replay(), range(4)))
+    assert (summaries, acme.compare().count) == ({acme.verify()}, 0)
+
+
+def test_a_killed_replay_harms_nothing_and_the_next_clears_up(acme):
+    tables = table_names(acme)
+    die = once(lambda: os.kill(os.getpid(), signal.SIGKILL))
+    child = multiprocessing.get_context("fork").Process(target=lambda: acme.replay(progress=die))
+    child.start()
+    child.join(120)
+
+    assert child.exitcode == -signal.SIGKILL
+    assert table_names(acme) > tables
+    acme.rename("acme", peer="alice", to="alicia")
+    assert acme.compare().count == 0
+    acme.replay()
+    assert table_names(acme) == tables
+
+
+def test_an_interrupted_replay_leaves_nothing(acme):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    tables = table_names(acme)
+    with pytest.raises(KeyboardInterrupt):
+        acme.replay(progress=once(interrupt))
+    assert table_names(acme) == tables
+
+
+def test_a_damaged_log_is_refused_and_the_tables_stay(acme):
+    unguard(acme)
+    sql(acme, "UPDATE idledger_events SET data = replace(data, 'bob', 'eve') WHERE position = 7")
+    before = projections(acme), table_names(acme)
+    for job in (acme.replay, acme.compare):
+        with refused("invalid", "damaged at position 7"):
+            job()
+    assert (projections(acme), table_names(acme)) == before
+
+
+def test_the_swap_waits_for_a_long_reader_without_holding_up_writers(postgres_url, monkeypatch):
+    with connect(postgres_url) as ids, ThreadPoolExecutor() as pool:
+        ids.create("w")
+        tables, refusals, lock = table_names(ids), threading.Semaphore(0), shadows._lock
+
+        def noting(*arguments):
+            refusals.release()
+            lock(*arguments)
+
+        monkeypatch.setattr(shadows, "_lock", noting)
+        with ids.parts.database.snapshot() as backup:
+            backup.query("SELECT * FROM idledger_aliases")
+            with monkeypatch.context() as impatient, refused("unavailable", "long transaction"):
+                impatient.setattr(replay, "SWAP_PATIENCE", 0)
+                ids.replay()
+            assert table_names(ids) == tables
+            replaying = pool.submit(ids.replay)
+            assert all(refusals.acquire(timeout=60) for _ in range(3))
+            ids.create("w", peer="meanwhile")
+        assert replaying.result().events == 2
+        assert ids.resolve("w", peer="meanwhile")
+        assert sql(ids, "SELECT reltuples FROM pg_class WHERE relname = $1", TABLES[0]) == [(1,)]
