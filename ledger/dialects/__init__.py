@@ -1,20 +1,18 @@
 """All that differs between SQLite and PostgreSQL is behind `Dialect`."""
 
-import sqlite3
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import URL, Engine, Text, create_engine, event, exc, types
+from sqlalchemy import Engine, Text, types
 
-from idledger.ledger.errors import LedgerError
-from idledger.ledger.statements import Change, Insert, Rows, Statement
+from idledger.ledger.errors import LedgerError as LedgerError
+from idledger.ledger.statements import Change, Rows, Statement
+from idledger.ledger.statements import Insert as Insert
 
 READ_PATIENCE = 3.0
 """Seconds for which a statement may go unanswered, unless its caller allows more."""

@@ -72,7 +72,10 @@ class PostgreSQL(Dialect):
 
     @staticmethod
     def _connect(dialect: object, record: object, args: list[Any], options: dict[str, Any]) -> Any:
-        defaults = {"connect_timeout": int(READ_PATIENCE), "client_encoding": "utf8"}
+        defaults: dict[str, Any] = {
+            "connect_timeout": int(READ_PATIENCE),
+            "client_encoding": "utf8",
+        }
         driver = Impatient.connect(*args, **defaults | options, autocommit=True)
         driver.prepare_threshold = None
         # A pooler gives its clients a made-up process id, and cannot keep prepared statements.
