@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
-from pydantic import Field, SkipValidation
+from pydantic import Field, SkipValidation, model_validator
 
 from idledger.api import formats
 from idledger.api.facade import Applied
 from idledger.api.http.access import Access, Auditor
 from idledger.api.http.entities import action_for
-from idledger.api.http.limits import MAX_BATCH
+from idledger.api.http.limits import MAX_BATCH, MAX_FIELDS
 from idledger.api.http.problems import refusals
 from idledger.api.http.routing import api_router
 from idledger.api.http.schemas import Body, DryRun, PageOf, Reason, example
@@ -35,6 +36,17 @@ class Batch(Body):
     dry_run: DryRun = False
     reason: Reason = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _bounded(cls, body: Any) -> Any:
+        rows = body.get("commands") if isinstance(body, dict) else None
+        rows = rows if isinstance(rows, list) else []
+        if len(rows) > MAX_BATCH:
+            raise LedgerError("too_large", f"a request may have {MAX_BATCH:,} commands at most")
+        if any(isinstance(part, dict) and len(part) > MAX_FIELDS for part in (body, *rows)):
+            raise LedgerError("too_large", f"an object may have {MAX_FIELDS} fields at most")
+        return body
+
 
 class AppliedPage(PageOf[Applied]):
     """One item for each command, in order, and all on one page."""
@@ -45,8 +57,6 @@ def apply_batch(access: Auditor, body: Batch) -> AppliedPage:
     """Run commands in order, all or nothing. `reason` is for those that have none of their own."""
     if not body.dry_run:
         access.require("command")
-    if len(body.commands) > MAX_BATCH:
-        raise LedgerError("too_large", f"a request may have {MAX_BATCH:,} commands at most")
     commands = list(_permitted(access, formats.load(body.commands).commands, body))
     applied = access.ids.execute_all(commands, dry_run=body.dry_run, actor=access.permit.actor)
     return AppliedPage.of(Page(applied))

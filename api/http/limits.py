@@ -15,6 +15,8 @@ MAX_BATCH_BODY = 16 * 1024 * 1024
 MAX_BATCH = 100_000
 MAX_VALUES = 1_000_000
 """Parsed, a body of tiny values is twenty times its size, so they are counted first."""
+MAX_FIELDS = 100
+"""Of a batch or one of its commands. Each unknown field would cost a kilobyte to complain of."""
 
 
 class BodyLimit:

@@ -10,6 +10,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from idledger.api.http.problems import LOGGED
+from idledger.api.http.routing import KINDS
 from idledger.api.keys.decision import Decision
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
@@ -50,7 +52,8 @@ class Metrics:
         caller = decision.caller
         count: Callable[[], None] = self._checks(
             decision.code or "allowed",
-            str(caller.key_version) if caller else "none",
+            # An admin key has no names to age out, so it must not count as a name key.
+            str(caller.key_version) if caller and caller.kind in KINDS else "none",
             "true" if caller and caller.via_alias else "false",
             "hit" if hit else "miss",
         )
@@ -91,4 +94,5 @@ class Observed:
             self._metrics.requests.labels(method, route, status).observe(seconds)
             if status >= 400 or route not in _PROBES:
                 fields = {"method": method, "route": route, "status": status}
-                _log.info("request", extra={"fields": fields | {"ms": round(seconds * 1000, 1)}})
+                fields |= {"ms": round(seconds * 1000, 1), **scope.get(LOGGED, {})}
+                _log.info("request", extra={"fields": fields})

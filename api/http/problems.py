@@ -16,6 +16,8 @@ from idledger.ledger.names import quoted
 
 MEDIA_TYPE = "application/problem+json"
 MOST_FAULTS = 5
+LOGGED = "idledger.logged"
+"""Where in the ASGI scope a request keeps more fields for its log line."""
 
 STATUS: dict[Code, int] = {
     "invalid_key": 401,
@@ -103,10 +105,12 @@ def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
     }
 
 
-async def answer_error(_: Request, error: Exception) -> Response:
+async def answer_error(request: Request, error: Exception) -> Response:
     """The exception handler for every kind in HANDLED."""
     match error:
         case LedgerError():
+            if error.code == "unavailable":
+                request.scope[LOGGED] = {"cause": error.message}
             return problem(error)
         case Refusal():
             return problem(error.error)

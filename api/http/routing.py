@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect
 
 from idledger.api.http.bearer import key_in
 from idledger.api.http.limits import MAX_BODY, parse_json
@@ -33,7 +34,10 @@ class _JsonRequest(Request):
 
     async def load(self) -> None:
         MutableHeaders(scope=self.scope)["content-type"] = "application/json"
-        body = await self.body()
+        try:
+            body = await self.body()
+        except ClientDisconnect:
+            raise LedgerError("invalid", "the client left before the end of its body") from None
         if len(body) > MAX_BODY:
             self._parsed = await run_in_threadpool(parse_json, body)
         elif body:
@@ -60,6 +64,8 @@ class _KeyedRoute(APIRoute):
             if self.body_field:
                 request = _JsonRequest(scope, request.receive)
                 await request.load()
+            elif request.method == "DELETE" and await request.body():
+                raise LedgerError("invalid", "DELETE takes its options in the query, not in a body")
             return await handle(request)
 
         return keyed

@@ -1,0 +1,221 @@
+import json
+import re
+import shutil
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from idledger.api.http.app import templates
+from idledger.api.http.paths import SETTING, names_in
+from tests.api.http.calls import Wire, admin_client, documented, raw_request, refusal, world
+from tests.postgres import free_port
+from tests.servers import listening, serving
+from tests.support import need, refused
+
+OWN = "/v3/workspaces/acme/peers/alice"
+NOTHING = (None, None, None)
+
+AMBIGUOUS = [
+    f"{OWN}/../bob",
+    f"{OWN}/%2e%2E/bob",
+    f"{OWN}/.%2e/bob",
+    f"{OWN}/./chat",
+    f"{OWN}/..",
+    f"{OWN}/..%20/bob",
+    f"{OWN}/..;/bob",
+    f"{OWN}/..%2fbob",
+    f"{OWN}/x%2Fy",
+    f"{OWN}/..%5cbob",
+    f"{OWN}/..\\bob",
+    f"{OWN}/%252e%252e/bob",
+    f"{OWN}/%c0%ae%c0%ae/bob",
+    f"{OWN}/%0a",
+    f"{OWN}/%00",
+    f"{OWN}/%zz",
+    f"{OWN}/#/../../bob",
+    f"{OWN}//chat",
+    f"/{OWN}",
+    f"{OWN}?peer_id=bob",
+    f"{OWN}?x=1;Workspace-Id=other",
+    f"{OWN}?%70eer[]=bob",
+    f"{OWN}?peer=alice&peer=bob",
+    f"{OWN}?session_id=s1&session_id=s2",
+    f"/workspaces/{'w' * 513}",
+]
+FORGED = [
+    f"X-Forwarded-Uri: {OWN}",
+    f"X-Original-URI: {OWN}",
+    f"X-Original-URL: {OWN}",
+    f"X-Rewrite-URL: {OWN}",
+]
+
+
+def names(uri, given=None):
+    return names_in([(b"x-original-uri", uri.encode())], templates(given))
+
+
+@pytest.mark.parametrize(
+    ("uri", "expected"),
+    [
+        ("/workspaces/acme", ("acme", None, None)),
+        ("/a/b/workspaces/acme/peers/", ("acme", None, None)),
+        (f"{OWN}/chat?tag=a&tag=b&peer_id=alice", ("acme", "alice", None)),
+        ("/workspaces/acme/sessions/s1/peers/alice", ("acme", None, "s1")),
+        ("/workspaces/acme/x/peers/alice", ("acme", None, None)),
+        ("/workspaces/acme/peers/%C3%A9+a@b%3F", ("acme", "é+a@b?", None)),
+        ("/", NOTHING),
+        ("/v3/workspaces", NOTHING),
+        ("/myworkspaces/acme", NOTHING),
+        ("/admin?next=/workspaces/acme", NOTHING),
+        ("/workspaces/other/x/workspaces/acme", NOTHING),
+        ("/Workspaces/other/x/workspaces/acme", NOTHING),
+        ("/orgs/workspaces/workspaces/other", NOTHING),
+    ],
+)
+def test_the_default_templates(uri, expected):
+    assert names(uri) == expected
+
+
+@pytest.mark.parametrize("uri", [*AMBIGUOUS, "", "workspaces/acme", f"http://x{OWN}", f"{OWN}/é"])
+def test_an_ambiguous_uri_is_refused(uri):
+    with refused("out_of_scope"):
+        names(uri)
+
+
+def test_templates_come_from_the_settings_and_the_first_wins(monkeypatch):
+    monkeypatch.setenv(SETTING, "/t/list, /t/{workspace}/*/{session}/{peer} /t/{workspace}/**")
+    assert names("/t/list") == names("/x/t/acme") == names(OWN) == NOTHING
+    assert names("/t/list/x") == ("list", None, None)
+    assert names("/t/acme/any/s1/bob/") == ("acme", "bob", "s1")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "t/{workspace}",
+        "/{team}",
+        "/{peer}",
+        "/{workspace}/{workspace}",
+        "/**/{workspace}",
+        "/a/**/b",
+    ],
+)
+def test_a_bad_template_is_named(text):
+    with refused("invalid", SETTING):
+        templates([text])
+
+
+def test_the_target_comes_back_in_headers(tmp_path):
+    with world(f"sqlite:///{tmp_path}/ledger.db") as ids, admin_client(ids) as api:
+        uri = ("x-forwarded-uri", "/workspaces/acme/peers/%C3%A9%20a@b")
+        answer = api.post("/v1/forward-auth", headers=[uri])
+        assert {k: v for k, v in answer.headers.items() if k.startswith("x-")} == {
+            "x-idledger-workspace-uid": ids.resolve("acme").uid,
+            "x-idledger-workspace-name": "acme",
+            "x-idledger-peer-name": "%C3%A9%20a@b",
+        }
+        for headers in ([], [uri, uri], [uri, ("x_idledger_peer_uid", "mine")]):
+            assert refusal(api.get("/v1/forward-auth", headers=headers)) == (403, "out_of_scope")
+        assert api.get("/v1/forward-auth?admin=true", headers=[uri]).status_code == 403
+
+
+class Echo(BaseHTTPRequestHandler):
+    def do_GET(self):
+        sent = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        body = json.dumps({"path": self.path, "body": sent, **headers}).encode()
+        self.send_response(200)
+        self.send_header("content-length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_POST(self):
+        self.do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def upstream():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_port
+        server.shutdown()
+
+
+def on_ports(config, **ports):
+    documented_ports = {"ledger": 8000, "app": 9000, "proxy": 8080}
+    for name, port in ports.items():
+        config = re.sub(rf":{documented_ports[name]}\b", f":{port}", config)
+    return config
+
+
+def nginx(folder, ledger, app):
+    program = need(shutil.which("nginx") or shutil.which("/usr/sbin/nginx"), "nginx")
+    port = free_port()
+    site = on_ports(documented("proxies.md", "nginx"), ledger=ledger, app=app, proxy=port)
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    scratch = "".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
+    (folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid {folder}/pid; error_log stderr; events {{}}\n"
+        f"http {{ access_log off; {scratch}\n{site} }}"
+    )
+    return listening([program, "-e", "stderr", "-c", folder / "nginx.conf"], port)
+
+
+@pytest.fixture(scope="module")
+def proxied(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nginx")
+    url = f"sqlite:///{folder}/ledger.db"
+    with (
+        world(url) as ids,
+        serving(url) as server,
+        upstream() as app,
+        nginx(folder, server.port, app) as proxy,
+    ):
+        yield ids, proxy, ids.mint("acme", peer="alice", version=1)
+
+
+def status(proxy, *request):
+    with Wire(proxy.port) as wire:
+        return wire.ask(raw_request(*request))[0]
+
+
+class TestThroughTheDocumentedNginx:
+    def test_an_old_key_reaches_the_service_under_its_new_name(self, proxied):
+        ids, proxy, key = proxied
+        alice = ids.rename("acme", peer="alice", to="alicia")
+        with proxy.client(key) as client:
+            for path in [f"{OWN}/chat?a=%2F", "/v3/workspaces/acme/peers/alicia"] * 3:
+                seen = client.post(path, content="hello").json()
+                assert (seen["path"], seen["body"]) == (path, "hello")
+                assert seen["x-idledger-peer-uid"] == alice.uid
+                assert "x-idledger-session-uid" not in seen
+            assert seen["x-idledger-peer-name"] == "alicia"
+
+    def test_others_are_kept_out(self, proxied):
+        ids, proxy, key = proxied
+        for path in ("/v3/workspaces/acme/peers/bob", "/v3/workspaces/acme", "/v3/keys"):
+            assert status(proxy, path, key) == 403
+        assert status(proxy, "/v3/keys", ids.mint(admin=True)) == 200
+        assert proxy.client().get(OWN).headers["www-authenticate"] == "Bearer"
+
+    def test_ambiguous_uris_never_reach_the_service(self, proxied):
+        _, proxy, key = proxied
+        assert status(proxy, OWN, key) == 200
+        assert [uri for uri in AMBIGUOUS if status(proxy, uri, key) not in (400, 403)] == []
+
+    def test_a_clients_own_proxy_headers_open_nothing(self, proxied):
+        _, proxy, key = proxied
+        for header in FORGED:
+            assert status(proxy, "/v3/workspaces/acme/peers/bob", key, header) == 403
+        for header in ("X-Idledger-Session-Uid: x", "X-Original-URL: /v3/keys"):
+            assert status(proxy, OWN, key, header) == 403
+
+    def test_without_the_ledger_nothing_passes(self, proxied, tmp_path):
+        with upstream() as app, nginx(tmp_path, free_port(), app) as proxy:
+            answer = proxy.client(proxied[2]).get(OWN)
+        assert (answer.status_code, answer.headers["retry-after"]) == (503, "1")
