@@ -1,6 +1,6 @@
 """Turns events into rows. Commands and replay both use this, so they cannot disagree."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from idledger.ledger.database import Connection
 from idledger.ledger.events import (
@@ -24,7 +24,7 @@ Standing = tuple[str | None, str | None, str | None, str | None]
 class Effects:
     """The net effect of a run of events. It needs no reads, and touches each row once."""
 
-    def __init__(self, events: Sequence[Event]) -> None:
+    def __init__(self, events: Iterable[Event]) -> None:
         self.born: dict[str, tuple[str, str]] = {}
         self.versions: dict[str, int] = {}
         self.standings: dict[str, Standing] = {}
