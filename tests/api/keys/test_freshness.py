@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from idledger.api import connect
-from idledger.api.keys import verifier
+from idledger.api.keys import rules, verifier
 from idledger.projections import cache, resolver
 from tests.servers import PATIENCE, wait_until
 from tests.support import SECRET, host_key, sql
@@ -135,8 +135,26 @@ def test_acheck_leaves_the_loop_free_shares_queries_and_survives_cancellation(ac
     assert acme.parts.cache.queries - before < 10
 
 
-def test_readers_never_mix_facts_from_two_moments(acme):
+def test_a_reader_that_is_overtaken_does_not_mix_facts_from_two_moments(acme, monkeypatch):
     """Bob and Carol take turns in Alice. They are never one peer, unless facts are mixed."""
+    acme.create("acme", peer="carol")
+    key, place_reference = acme.mint("acme", peer="bob"), rules.place_reference
+    acme.merge("acme", peer="bob", into="alice")
+    assert acme.check(key, "acme", peer="alice")
+
+    def overtaken(*args):  # The key has been placed, and the request has not.
+        monkeypatch.setattr(rules, "place_reference", place_reference)
+        acme.unmerge("acme", peer="bob")
+        acme.merge("acme", peer="carol", into="alice")
+        acme.resolve("acme", peer="carol")
+        return place_reference(*args)
+
+    monkeypatch.setattr(rules, "place_reference", overtaken)
+    assert acme.check(key, "acme", peer="carol").code == "out_of_scope"
+    assert acme.resolve("acme", peer="carol").name == "alice"
+
+
+def test_threads_read_rightly_while_the_cache_changes(acme):
     acme.create("acme", peer="carol")
     key, done = acme.mint("acme", peer="bob", version=1), threading.Event()
     started = threading.Event()
@@ -154,7 +172,7 @@ def test_readers_never_mix_facts_from_two_moments(acme):
         readers = [pool.submit(read) for _ in range(4)]
         try:
             wait_until(started.is_set, "the readers")
-            for peer in ("bob", "carol") * 25:
+            for peer in ("bob", "carol") * 10:
                 acme.merge("acme", peer=peer, into="alice")
                 acme.unmerge("acme", peer=peer)
         finally:
