@@ -34,6 +34,10 @@ class Answer:
             return {}
         return value if isinstance(value, dict) else {}
 
+    def has_rows(self) -> bool:
+        """Whether it is a page, or a session's context, with anything in it."""
+        return bool(self.json.get("items") or self.json.get("messages"))
+
     def replace(self, value: Any) -> None:
         self.body = to_json(value)
         MutableHeaders(scope=self.start)["content-length"] = str(len(self.body))

@@ -141,10 +141,12 @@ class Exchange:
             host.await_quiet(workspace_uid, PATIENCE)
 
     def _may_be_hollow(self, answer: Answer) -> bool:
-        """Rows in a page prove that the path's names were live when Honcho read them."""
+        """Rows in an answer prove that the path's names were live when Honcho read them."""
+        if not self._route.lenient:
+            return False
         path = self._request.naming.parameters
         in_path = {(PATH_NAMES.get(parameter), text) for parameter, text in path.items()}
-        return self._route.lenient and not (self._mentions <= in_path and answer.json.get("items"))
+        return not (self._mentions <= in_path and answer.has_rows())
 
     async def _complete(self, answer: Answer) -> None:
         names, key = self._view
