@@ -25,6 +25,7 @@ from idledger.api.http.bearer import key_in
 from idledger.api.http.problems import HEADERS, STATUS
 from idledger.api.keys.claims import Grant
 from idledger.ledger.errors import LedgerError
+from idledger.ledger.names import quoted
 
 MAX_BODY = 32 * 1024 * 1024
 """Room for Honcho's largest batch of messages, with every character escaped."""
@@ -59,7 +60,7 @@ class HonchoMiddleware:
         self._sign = lru_cache(MOST_KEYS)(self._signed)
         self._honcho = survey.innermost(app)
         self._additions = self._with_cors(Additions(ids, open_to_all=self._auth is False))
-        self._console_path = f"/{console.strip('/')}/" if console else None
+        self._console_path = _console_path(console) if console else None
         mounts = [Mount(self._console_path, console_app(ids))] if self._console_path else []
         self._console = Router(mounts)
         self.unknown = survey.unknown_names(self._honcho)
@@ -115,6 +116,13 @@ class HonchoMiddleware:
             if layer.cls is CORSMiddleware:
                 return CORSMiddleware(app, *layer.args, **layer.kwargs)
         return app
+
+
+def _console_path(given: str) -> str:
+    path = f"/{given.strip('/')}/"
+    if path.startswith(("//", "/v3/")) or path[:-1] in routes.NAMELESS:
+        raise LedgerError("invalid", f"{quoted(given)} is Honcho's: serve the console elsewhere")
+    return path
 
 
 def _answer_to(refusal: LedgerError | HTTPException) -> Response:

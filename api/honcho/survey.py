@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from fastapi.openapi.utils import get_openapi
+
 from idledger.api.honcho.routes import MINT, NAMELESS, PATH_NAMES, ROUTES, Route
 
 _NAME_LIKE = re.compile(r"workspace|peer|session|scope|observe[rd]|target|sender|^id$|^name$")
@@ -20,11 +22,13 @@ def innermost(app: Any) -> Any:
 def unknown_names(app: Any) -> list[str]:
     """Each route, and each field of a known route, that may carry a name that we would miss."""
     known = {(route.method, route.path): route for route in ROUTES}
-    document = app.openapi() if hasattr(app, "openapi") else {}
+    routes = getattr(app, "routes", ())
+    # Not `app.openapi()`, which would keep a document from before Honcho has finished starting.
+    document = get_openapi(title="Honcho", version="3", routes=routes)
     # OpenAPI leaves out hidden routes, and `routes` does not say what a route takes.
     operations: dict[tuple[str, str], dict[str, Any]] = {
         (method, route.path): {}
-        for route in getattr(app, "routes", ())
+        for route in routes
         if hasattr(route, "path")
         for method in getattr(route, "methods", None) or ("*",)
         if method != "HEAD"

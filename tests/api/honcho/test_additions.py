@@ -1,12 +1,13 @@
 """Rename, merge, history and the console, under Honcho's paths."""
 
+import pytest
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.testclient import TestClient
 
 from idledger.api import HonchoMiddleware
 from tests.servers import bearer
-from tests.support import host_key
+from tests.support import host_key, refused
 
 W = "/v3/workspaces/acme"
 
@@ -68,3 +69,9 @@ def test_the_console_is_served_only_when_asked_for(ids, honcho):
     assert not honcho.seen
     TestClient(HonchoMiddleware(honcho, ids)).get("/console/")
     assert honcho.last.path == "/console/"
+
+
+@pytest.mark.parametrize("path", ["/", "v3", "/docs/"])
+def test_the_console_does_not_hide_honcho(ids, honcho, path):
+    with refused("invalid", "elsewhere"):
+        HonchoMiddleware(honcho, ids, console=path)
