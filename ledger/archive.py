@@ -31,7 +31,7 @@ def export(database: Database, file: File, progress: Progress | None) -> Summary
     writing = _replacing(Path(file)) if isinstance(file, str | os.PathLike) else nullcontext(file)
     with writing as stream:
         stream.write(to_json(header) + b"\n")
-        for rows, _ in chain.pages(database, head.position):
+        for rows in chain.checked(database, head.position):
             lines = [to_json({"position": r[0], "hash": r[9], "data": r[8]}) for r in rows]
             stream.write(b"\n".join(lines) + b"\n")
         stream.flush()

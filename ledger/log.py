@@ -2,9 +2,10 @@
 
 import hashlib
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pydantic import ValidationError
 from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, Text
@@ -15,6 +16,8 @@ from idledger.ledger.events import AnyEvent, Event, decode
 from idledger.ledger.names import quoted
 from idledger.ledger.statements import Insert
 from idledger.ledger.tenures import turns_tenure
+
+T = TypeVar("T")
 
 GENESIS = "0" * 64
 PAGE = 5000
@@ -83,7 +86,7 @@ def head(connection: Connection) -> Head:
     return Head(*next(iter(connection.query(query)), ()))
 
 
-def rows_after(connection: Connection, position: int, limit: int = PAGE) -> list[Row]:
+def rows_after(connection: Connection, position: int, limit: int) -> list[Row]:
     query = (
         f"SELECT {', '.join(APPEND.columns)} FROM idledger_events "
         "WHERE position > $1 ORDER BY position LIMIT $2"
@@ -97,6 +100,8 @@ class Chain:
     def __init__(self, progress: Progress | None = None) -> None:
         self.position = 0
         self.hash = GENESIS
+        self.page = PAGE
+        """How many events to read at a time."""
         self._progress = progress
 
     @property
@@ -117,30 +122,37 @@ class Chain:
         return event
 
     def follow_rows(self, rows: list[Row]) -> list[AnyEvent]:
-        followed = []
+        return list(self._follow_each(rows))
+
+    def _follow_each(self, rows: list[Row]) -> Iterator[AnyEvent]:
         for stored in rows:
             event = self.follow(stored[8], stored[9])
             if row(event, stored[8], stored[9]) != stored:
                 raise Damaged(self.position, "its indexed columns disagree with the event")
-            followed.append(event)
-        return followed
+            yield event
 
-    def advance(
-        self, connection: Connection, limit: int = PAGE
-    ) -> tuple[list[Row], list[AnyEvent]]:
-        """The next rows and their events. A row smuggled in before the first is read too."""
-        rows = rows_after(connection, self.position or -(2**63), limit)
-        return rows, self.follow_rows(rows)
+    def next_rows(self, connection: Connection, limit: int | None = None) -> list[Row]:
+        """A row that was smuggled in before the first is read too."""
+        return rows_after(connection, self.position or -(2**63), limit or PAGE)
 
-    def pages(self, database: Database, until: int) -> Iterator[tuple[list[Row], list[AnyEvent]]]:
-        """The log up to a position. No connection is held between pages."""
+    def pages(
+        self, database: Database, until: int, fold: Callable[[Iterator[AnyEvent]], T]
+    ) -> Iterator[tuple[list[Row], T]]:
+        """The log up to a position. No connection is held between pages.
+
+        `fold` consumes each page's events as they are decoded. Keeping them all would have the
+        garbage collector take a third of the time.
+        """
         while self.position < until:
             with database.connect() as connection:
-                rows, followed = self.advance(connection, min(PAGE, until - self.position))
+                rows = self.next_rows(connection, min(self.page, until - self.position))
             if not rows:
                 raise Damaged(self.position + 1, "the event there is missing")
-            yield rows, followed
+            yield rows, fold(self._follow_each(rows))
             self.report(until)
+
+    def checked(self, database: Database, until: int) -> Iterator[list[Row]]:
+        return (rows for rows, _ in self.pages(database, until, deque[AnyEvent](maxlen=0).extend))
 
     def report(self, total: int) -> None:
         if self._progress:
@@ -158,7 +170,7 @@ def verify(database: Database, noted: str | None, progress: Progress | None) -> 
     if not re.fullmatch("[0-9a-f]{64}", wanted):
         raise LedgerError("invalid", f"a head is 64 hexadecimal digits, not {quoted(noted)}")
     chain, seen = Chain(progress), wanted == GENESIS
-    for rows, _ in chain.pages(database, current_head(database).position):
+    for rows in chain.checked(database, current_head(database).position):
         seen = seen or any(stored[9] == wanted for stored in rows)
     if not seen:
         raise LedgerError(

@@ -45,12 +45,12 @@ def compare(database: Database, progress: log.Progress | None = None) -> Compari
     listed, count = [], 0
     with closing(Database("sqlite://")) as scratch:
         shadow = Shadow(scratch, shared=False)
-        shadow.build(Effects(events) for _, events in chain.pages(database, until))
+        shadow.build(chain, until)
         with database.snapshot() as ours, scratch.connect() as theirs:
             ours.by_index()
             sound = dict(_hold(ours))
-            while events := chain.advance(ours)[1]:
-                shadow.add(events)
+            while rows := chain.next_rows(ours):
+                shadow.add(Effects(chain.follow_rows(rows)))
             for difference in _differences(ours, theirs, shadow, sound):
                 count += 1
                 if count <= MOST_LISTED:

@@ -36,6 +36,7 @@ class Past:
     def __init__(self, connection: Connection, when: datetime | int | None = None) -> None:
         """As of this time or position, with the events at it. By default, as of now."""
         self._connection = connection
+        self._folded: dict[tuple[str, ...], Periods] = {}
         self.position = head = log.head(connection).position
         if isinstance(when, datetime):
             # Times never go back along the log.
@@ -86,6 +87,11 @@ class Past:
 
     def periods(self, *uids: str) -> Periods:
         """The names and merges of these entities, and of all that were ever merged into them."""
+        if uids not in self._folded:
+            self._folded[uids] = self._fold(uids)
+        return self._folded[uids]
+
+    def _fold(self, uids: tuple[str, ...]) -> Periods:
         found: dict[int, AnyEvent] = {}
         for uid in uids:
             own = self._decode(_EVENTS, uid, self.position)

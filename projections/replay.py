@@ -9,7 +9,7 @@ from idledger.ledger.database import Database
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.log import Progress, Summary
 from idledger.projections import resolver
-from idledger.projections.projector import Effects, Projector
+from idledger.projections.projector import Projector
 from idledger.projections.shadows import NotNow, Shadow, analyze
 from idledger.projections.tables import LIVE, Tables
 
@@ -23,7 +23,7 @@ def replay(database: Database, progress: Progress | None = None) -> Summary:
     shadow, chain = Shadow(database), log.Chain(progress)
     began_with, until = _generation(database), log.current_head(database).position
     try:
-        shadow.build(Effects(events) for _, events in chain.pages(database, until))
+        shadow.build(chain, until)
         spare = _swap(shadow, chain)
     except BaseException as error:
         if _is_outage(error) and not shadow.exists():
@@ -76,5 +76,5 @@ def restore(database: Database, export: Export) -> Summary:
         Tables().create(connection)
         for rows, events in export:
             projector.apply(connection, events, (log.APPEND, rows))
-        analyze(connection, LIVE)
+        analyze(connection, log.events, *LIVE.all)
     return export.promised

@@ -29,11 +29,10 @@ class Match:
 
 # A scan, which is quick enough and costs writers nothing. Short names come first, so that an exact
 # match leads. One number holds that order, and is the cursor.
-_RANK = f"length(folded) * {10**13} + position"
-_SCAN = f"""
-    SELECT {_RANK}, uid, name FROM idledger_name_history
-    WHERE folded LIKE $1 ESCAPE '!' {{more}} ORDER BY 1 LIMIT $2
-"""
+_PER_CHARACTER = 10**13
+_RANK = f"length(folded) * {_PER_CHARACTER} + position"
+_SCAN = f"SELECT {_RANK}, uid, name FROM idledger_name_history WHERE {{}} ORDER BY 1 LIMIT $2"
+_SAMPLE = 10_000
 _HOLDERS = Statement(
     """
     SELECT n.uid, given.name, n.scope, n.name, a.owner,
@@ -55,16 +54,7 @@ def search(
     require_text(text, "the text to search for")
     require_limit(limit)
     _require_current(connection)
-    escaped = re.sub("[%_!]", r"!\g<0>", text.casefold())
-    values: list[Any] = [f"%{escaped}%", limit + 1]
-    more = ""
-    if within is not None:
-        more = "AND (scope IN ($3, $4) OR uid = $5)"
-        values += [scope_of("peer", within), scope_of("session", within), within]
-    if cursor:
-        values.append(position_in(cursor))
-        more += f" AND {_RANK} > ${len(values)}"
-    rows = connection.query(_SCAN.format(more=more), *values)
+    rows = _scan(connection, text, within, limit + 1, position_in(cursor))
     names = [(uid, name) for _, uid, name in rows[:limit]]
     if is_uid(text) and not cursor:
         names.insert(0, (text, text))
@@ -73,6 +63,23 @@ def search(
         [match for match in matches if within in (None, match.workspace_uid)],
         str(rows[limit - 1][0]) if len(rows) > limit else None,
     )
+
+
+def _scan(
+    connection: Connection, text: str, within: str | None, most: int, after: int
+) -> list[tuple[int, str, str]]:
+    escaped = re.sub("[%_!]", r"!\g<0>", text.casefold())
+    values, where = [f"%{escaped}%", most], "folded LIKE $1 ESCAPE '!'"
+    if within is not None:
+        where = f"(scope IN ($3, $4) OR uid = $5) AND {where}"
+        values += [scope_of("peer", within), scope_of("session", within), within]
+    if after:
+        where += f" AND {_RANK} > {after:d}"
+    # If the first rows alone fill the page, no longer name can be on it, and few need sorting.
+    sample = connection.query(_SCAN.format(f"position <= {_SAMPLE} AND {where}"), *values)
+    if len(sample) == most:
+        where = f"length(folded) <= {sample[-1][0] // _PER_CHARACTER} AND {where}"
+    return connection.query(_SCAN.format(where), *values)
 
 
 def _require_current(connection: Connection) -> None:

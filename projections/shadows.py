@@ -7,19 +7,19 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from sqlalchemy import Table
+
 from idledger.ledger import log
 from idledger.ledger.database import Connection, Database
-from idledger.ledger.events import AnyEvent
 from idledger.projections.projector import Effects, Projector
-from idledger.projections.survivors import Survivors
 from idledger.projections.tables import LIVE, Tables
 
 BULK_PATIENCE = 3600.0
 """Seconds allowed for one statement over a whole table."""
 TAIL = 500
 """Events that may be left to project under the log's lock."""
-TURN = 0.3
-"""Seconds after which a replay gives SQLite's one write lock a rest."""
+TURN = 0.25
+"""Seconds for which a replay aims to hold SQLite's one write lock before giving it a rest."""
 REST = 0.12
 """Longer than the 100 ms for which a waiting SQLite writer sleeps between tries."""
 
@@ -39,60 +39,42 @@ class Shadow:
         # SQLite has one write lock, so it can neither work beside us nor index a table in one go.
         self._embedded = database.dialect.name == "sqlite"
         self._takes_turns = self._embedded and shared
-        self._turn_began = self._last_ended = 0.0
+        self._turn_began = self._began = self._ended = 0.0
 
-    def build(self, pages: Iterator[Effects]) -> None:
+    def build(self, chain: log.Chain, until: int) -> None:
+        later = [] if self._embedded else [self.tables.by_name]  # The projector does not use it.
         with self._step() as connection:
-            self.tables.create(connection, indexed=self._embedded)
+            self.tables.create(connection, without=later)
+        self._add_pages(chain, until)
+        with self._step() as connection:
+            for index in later:
+                index.create(connection.core)
+            analyze(connection, *self.tables.all)
+
+    def _add_pages(self, chain: log.Chain, until: int) -> None:
+        pages = chain.pages(self._database, until, Effects)
         if self._embedded:
-            for effects in pages:
-                self._write(effects)
-        else:
-            self._write_while_reading(pages)
-            for index in self.tables.indexes:
-                with self._step() as connection:
-                    index.create(connection.core)
-        self._settle()
-        if not self._embedded:
-            with self._step() as connection:
-                analyze(connection, self.tables)
-
-    def _write_while_reading(self, pages: Iterator[Effects]) -> None:
+            for rows, effects in pages:
+                self.add(effects)
+                if self._takes_turns:  # A page costs more as the tables grow.
+                    fitting = int(len(rows) * TURN / max(self._ended - self._began, 1e-6))
+                    chain.page = min(log.PAGE, max(fitting, TAIL))
+            return
         with ThreadPoolExecutor(1, thread_name_prefix="idledger-replay") as thread:
-            written = thread.submit(lambda: None)
-            for effects in pages:
-                written.result()
-                written = thread.submit(self._write, effects)
-            written.result()
+            added = thread.submit(lambda: None)
+            for _, effects in pages:
+                added.result()
+                added = thread.submit(self.add, effects)
+            added.result()
 
-    def _write(self, effects: Effects) -> None:
-        effects.moved.clear()  # Merges are followed once, at the end, when the indexes are there.
+    def add(self, effects: Effects) -> None:
         with self._step() as connection:
             self._projector.write(connection, effects)
-
-    def _settle(self) -> None:
-        survivors, last = Survivors(self.tables), ("", "")
-        query = (
-            f"SELECT merged_into, uid FROM {self.tables.live_names.name} "
-            "WHERE merged_into >= $1 AND (merged_into, uid) > ($1, $2) ORDER BY 1, 2 LIMIT 2000"
-        )
-        while True:
-            with self._step() as connection:
-                merged = connection.query(query, *last)
-                if not merged:
-                    return
-                survivors.settle(connection, {uid for _, uid in merged})
-            last = merged[-1]
-
-    def add(self, events: list[AnyEvent]) -> None:
-        with self._step() as connection:
-            self._projector.apply(connection, events)
 
     def catch_up(self, chain: log.Chain) -> None:
         """Project what was written meanwhile, until little is left."""
         while (head := log.current_head(self._database).position) - chain.position > TAIL:
-            for _, events in chain.pages(self._database, head):
-                self.add(events)
+            self._add_pages(chain, head)
 
     def swap(self, chain: log.Chain) -> list[str]:
         """Go into service. Returns the tables left over, from this replay and from others."""
@@ -104,7 +86,7 @@ class Shadow:
             live = [table.name for table in LIVE.all if table.name in present]
             # Readers are kept out only from here, and the chain moves only once nothing can refuse.
             _lock(connection, live)
-            self._projector.apply(connection, chain.advance(connection)[1])
+            self._projector.apply(connection, chain.follow_rows(chain.next_rows(connection)))
             for name in live:
                 old = f"{name}_old_{self.tables.generation}"
                 connection.query(f"ALTER TABLE {name} RENAME TO {old}")
@@ -138,17 +120,18 @@ class Shadow:
     def _step(self) -> Iterator[Connection]:
         """One short transaction, which holds up no writer for long."""
         if self._takes_turns:
-            if self._last_ended - self._turn_began > TURN:
-                time.sleep(max(0.0, self._last_ended + REST - time.monotonic()))
-            if time.monotonic() - self._last_ended >= REST:
+            if self._ended - self._turn_began > TURN / 2:
+                time.sleep(max(0.0, self._ended + REST - time.monotonic()))
+            if time.monotonic() - self._ended >= REST:
                 self._turn_began = time.monotonic()
+        self._began = time.monotonic()
         try:
             with self._database.transaction(lock=False) as connection:
                 connection.by_index()
                 connection.allow(BULK_PATIENCE)
                 yield connection
         finally:
-            self._last_ended = time.monotonic()
+            self._ended = time.monotonic()
 
 
 def _lock(connection: Connection, tables: list[str]) -> None:
@@ -160,9 +143,9 @@ def _lock(connection: Connection, tables: list[str]) -> None:
         raise
 
 
-def analyze(connection: Connection, tables: Tables) -> None:
-    """Give PostgreSQL's planner statistics now, and not whenever autovacuum comes by."""
+def analyze(connection: Connection, *tables: Table) -> None:
+    """Give PostgreSQL's planner rough statistics now. Autovacuum refines them when it comes by."""
     if connection.dialect.name == "postgresql":
         connection.allow(BULK_PATIENCE)
-        names = (table.name for table in (*tables.all, log.events))
-        connection.query(f"ANALYZE (SKIP_LOCKED) {', '.join(names)}")
+        connection.query("SET LOCAL default_statistics_target = 10")
+        connection.query(f"ANALYZE {', '.join(table.name for table in tables)}")

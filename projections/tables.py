@@ -1,6 +1,7 @@
 """The projection tables. Replay makes them, and nothing else points at them."""
 
 import secrets
+from collections.abc import Collection
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text, text
 from sqlalchemy.schema import CreateTable
@@ -24,6 +25,7 @@ class Tables:
             name = f"idledger_{purpose}_{self.generation}"
             return Index(name, *columns, sqlite_where=partial, postgresql_where=partial)
 
+        self.by_name = index("by_name", "scope", "name")
         # A row for every entity. One that is merged or deleted has a `last_name` and no `name`.
         self.live_names = Table(
             f"idledger_live_names{suffix}",
@@ -37,7 +39,7 @@ class Tables:
             Column("merged_into", Key),
             Column("deleted_at", Moment),
             Column("survivor", Key),
-            index("by_name", "scope", "name"),
+            self.by_name,
             index("by_merge", "merged_into", where="merged_into IS NOT NULL"),
         )
         # Every name that is held and not live. `owner` holds it, and `uid` is where it leads.
@@ -70,14 +72,13 @@ class Tables:
         )
         self.contents = (self.live_names, self.aliases, self.name_history)
         self.all = (self.generations, *self.contents)
-        self.indexes = [index for table in self.contents for index in table.indexes]
 
-    def create(self, connection: Connection, *, indexed: bool = True) -> None:
+    def create(self, connection: Connection, *, without: Collection[Index] = ()) -> None:
         for table in self.all:
             connection.core.execute(CreateTable(table))
+            for index in table.indexes.difference(without):
+                index.create(connection.core)
         connection.core.execute(self.generations.insert().values(generation=self.generation))
-        for index in self.indexes if indexed else ():
-            index.create(connection.core)
 
 
 LIVE = Tables()

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from idledger.api import LedgerError
+from idledger.projections import search
 from tests.histories import NAMES, tangle
 from tests.support import refused, sql
 
@@ -165,3 +166,11 @@ def test_events_and_history_page_in_both_directions(acme):
         [2],
         None,
     )
+
+
+def test_a_common_text_still_finds_the_shortest_names_wherever_they_are(acme, monkeypatch):
+    monkeypatch.setattr(search, "_SAMPLE", 8)
+    acme.create("acme", peer="malice")
+    acme.create("acme", peer="li")
+    assert [match.name for match in acme.search("li", limit=1)] == ["li"]
+    assert [match.name for match in acme.search("li")] == ["li", "alice", "alice", "malice"]
