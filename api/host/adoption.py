@@ -1,12 +1,14 @@
-"""Brings a host's entities into the ledger, and takes the ledger out of the host again."""
+"""Brings a host's entities into the ledger."""
 
 import secrets
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from idledger.api.host import hearing
-from idledger.api.host.writes import patiently
+from idledger.api.host.transactions import briefly_locking, giving_way
 from idledger.ledger import log
 from idledger.ledger.database import Connection, Database
 from idledger.ledger.errors import LedgerError
@@ -15,9 +17,10 @@ from idledger.ledger.writer import CHUNK, Writer
 from idledger.projections.host import filling, inbox, sql, store, triggers
 from idledger.projections.host.layout import Layout
 from idledger.projections.host.map import HostMap
+from idledger.projections.host.survey import Survey, survey
 
-DDL_PATIENCE = 0.5
-"""Seconds to wait for a table's lock. The host's own queries queue behind us meanwhile."""
+T = TypeVar("T")
+
 MOST_SHOWN = 50
 VACUUM_EVERY = 100_000
 
@@ -33,24 +36,19 @@ class Adoption:
 
 
 def with_schema(connection: Connection, host_map: HostMap) -> HostMap:
-    if connection.dialect.name != "postgresql":
-        raise LedgerError(
-            "invalid", "a host needs the ledger in its own PostgreSQL database, and this is SQLite"
-        )
+    store.require_postgresql(connection)
     schema = host_map.schema_name or connection.query("SELECT current_schema()")[0][0]
     return host_map.model_copy(update={"schema_name": schema})
 
 
-def briefly_locking(database: Database, statements: list[str]) -> None:
-    """Run DDL in one transaction, which gives way and tries again rather than hold up the host."""
-
-    def attempt() -> None:
-        with database.transaction(lock=False) as connection:
-            sql.wait_for_locks(connection, DDL_PATIENCE)
-            for statement in statements:
-                connection.query(statement)
-
-    patiently(attempt)
+def look(url: str, host_map: HostMap) -> Survey:
+    """What adoption would find. It needs no ledger, and writes nothing."""
+    if url.startswith("sqlite"):
+        raise store.not_postgresql()
+    with closing(Database(url, create=False)) as database, database.snapshot() as connection:
+        connection.allow(sql.LONGEST_STATEMENT)
+        with sql.in_host():
+            return survey(connection, Layout(connection, with_schema(connection, host_map), {}))
 
 
 def adopt(
@@ -60,14 +58,8 @@ def adopt(
     first, detached = int(settings[store.FIRST_ADOPTED]), settings.get(store.LAST_DETACHED)
     counts: dict[Kind, int] = {}
 
-    def run(work: Callable[[Connection], tuple[int, str | None] | None]) -> tuple[int, str | None]:
-        def attempt() -> tuple[int, str | None]:
-            with database.transaction(lock=False) as connection:
-                connection.allow(sql.LONGEST_STATEMENT)
-                sql.wait_for_locks(connection, DDL_PATIENCE)
-                return work(connection) or (0, None)
-
-        result = patiently(attempt)
+    def run(work: Callable[[Connection], T]) -> T:
+        result = giving_way(database, work)
         hearing.hear(database, writer)
         return result
 
@@ -118,13 +110,8 @@ def _install(database: Database, host_map: HostMap) -> tuple[Layout, dict[str, s
         connection.query(triggers.shared_functions(path, settings[store.SALT]))
     for kind in host_map.kinds:
         briefly_locking(database, triggers.watch(layout, kind, path))
-    functions = {function for _, _, function in present}
     for relation in layout.tables:
-        if (
-            relation in layout.names
-            or filling.function_name(relation) in functions
-            or layout.references(relation)
-        ):
+        if filling.is_needed(layout, relation) or filling.function_name(relation) in present:
             briefly_locking(database, filling.fill(layout, relation, path))
     return layout, settings, start
 

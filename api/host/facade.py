@@ -1,13 +1,26 @@
 """What can be done with a ledger's host. `idledger host` is a thin skin on this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, SQLColumnExpression, Text, cast, literal
+from sqlalchemy.dialects.postgresql import JSONB
 
 from idledger.api.facade import Ledger
-from idledger.api.host import adoption, hearing
+from idledger.api.host import adoption, detaching, hearing, migrating, reconciling, status
 from idledger.api.host.adoption import Adoption
+from idledger.api.host.batches import Pace
+from idledger.api.host.detaching import Losses
+from idledger.api.host.gateway import KeyTable
+from idledger.api.host.reconciling import Reconciled
+from idledger.api.host.reminting import Reminted, Reminter
+from idledger.api.host.status import Status
 from idledger.ledger.errors import LedgerError
-from idledger.projections.host import locks, sql, store
-from idledger.projections.host.map import HostMap
+from idledger.projections.host import filling, locks, sql, store
+from idledger.projections.host.map import HostMap, load_map
+from idledger.projections.host.migration import STEPS, Step
+
+__all__ = ["Host", "KeyTable", "Pace", "load_map"]
 
 Progress = Callable[[int], None]
 
@@ -23,6 +36,88 @@ class Host:
     def adopt(self, host_map: HostMap, *, progress: Progress | None = None) -> Adoption:
         """Bring the host's entities into the ledger. Run it again to resume, or for a new map."""
         return adoption.adopt(self._database, self._writer, host_map, progress)
+
+    def status(self) -> Status:
+        if self.map() is not None:
+            self.hear()
+        with self._database.connect() as connection:
+            connection.allow(sql.LONGEST_STATEMENT)
+            return status.status(connection)
+
+    def reconcile(self, pace: Pace | None = None) -> Reconciled:
+        """Give old rows their uids. Returns when no instance has any left to do."""
+        return reconciling.reconcile(self._ids.parts, pace or Pace())
+
+    def migrate(self, to: Step, pace: Pace | None = None) -> list[str]:
+        """Take the steps up to this one, or undo those after it. Gives what was done."""
+        return migrating.migrate(self._ids.parts, to, pace or Pace())
+
+    def next_step(self, *, undo: bool = False) -> Step:
+        """The step to go to, forward or back. Never `contract`, which is to be asked for."""
+        with self._database.connect() as connection:
+            adopted = store.require(connection)
+        here = STEPS.index(migrating.reached(adopted))
+        if undo:
+            return STEPS[here if adopted.settings.get(store.BEGUN) else max(here - 1, 0)]
+        return STEPS[here if here >= STEPS.index("validate") else here + 1]
+
+    def migration_sql(self, to: Step) -> str:
+        with self._database.connect() as connection:
+            return migrating.script(connection, to)
+
+    def remint(
+        self,
+        keys: KeyTable,
+        workspace: str | None = None,
+        pace: Pace | None = None,
+        *,
+        undo: bool = False,
+    ) -> Reminted:
+        """Opt in to version 2 and re-mint the table's name keys, or with `undo` go back."""
+        uid, pace = None if workspace is None else self._ids.resolve(workspace).uid, pace or Pace()
+        reminter = Reminter(self._ids.parts, keys, uid, pace)
+        if not pace.dry_run:
+            self.opt_in(uid, on=not undo)
+        return reminter.undo() if undo else reminter.remint()
+
+    def detach(self, *, dry_run: bool = False, keys: Sequence[KeyTable] = ()) -> Losses:
+        """Remove all that we put in the host's tables. Gives what stops working without us."""
+        losses = detaching.losses(self._ids.parts, list(keys))
+        if not dry_run:
+            detaching.detach(self._ids.parts)
+        return losses
+
+    def uids(
+        self, workspace: str, *, peer: str | None = None, session: str | None = None
+    ) -> list[str]:
+        """The entity's uid, and those of the peers merged into it."""
+        uid = self._ids.resolve(workspace, peer=peer, session=session).uid
+        with self._database.connect() as connection:
+            family = connection.query(
+                "WITH RECURSIVE family (uid) AS ("
+                "SELECT uid FROM idledger_live_names WHERE uid = $1 "
+                "UNION SELECT n.uid FROM family JOIN idledger_live_names n "
+                "ON n.merged_into = family.uid) SELECT uid FROM family",
+                uid,
+            )
+        return [member for (member,) in family]
+
+    def filter(
+        self,
+        column: SQLColumnExpression[Any],
+        path: str,
+        workspace: str,
+        *,
+        peer: str | None = None,
+        session: str | None = None,
+    ) -> ColumnElement[bool]:
+        """A condition for the rows whose filterable JSON names this entity, by any of its names."""
+        *parents, name = path.split(".")
+        document: ColumnElement[Any] = cast(column, JSONB)
+        for key in parents:
+            document = document.op("->", return_type=JSONB)(_inline(key))
+        uid = document.op("->>", return_type=Text)(_inline(filling.uid_name(name)))
+        return uid.in_(self.uids(workspace, peer=peer, session=session))
 
     def map(self) -> HostMap | None:
         """The stored map. None if the ledger has no host."""
@@ -62,12 +157,9 @@ class Host:
         """Have the host mint version 2 keys in this workspace, or with None in all."""
         uid = "*" if workspace is None else self._ids.resolve(workspace).uid
         with self._database.transaction(lock=False) as connection:
-            store.require(connection)
+            store.require_postgresql(connection)
             if workspace is None:
-                connection.query(
-                    "DELETE FROM idledger_host_settings WHERE starts_with(name, $1)",
-                    store.MINTS_UIDS,
-                )
+                store.clear(connection, store.MINTS_UIDS)
             store.put(connection, store.MINTS_UIDS + uid, "yes" if on else "no")
 
     def mints_uids(self, workspace_uid: str) -> bool:
@@ -80,3 +172,8 @@ class Host:
                 store.MINTS_UIDS + "*",
             )
         return bool(rows) and rows[0][0] == "yes"
+
+
+def _inline(key: str) -> ColumnElement[str]:
+    """In the SQL itself and not as a parameter, so that an index on the expression is used."""
+    return literal(key, Text, literal_execute=True)

@@ -1,16 +1,12 @@
 """The write path of a ledger that has a host: its rows change in the transaction of the events."""
 
-import random
-import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
-
-import psycopg
 
 from idledger.api.host import hearing
+from idledger.api.host.transactions import Overtaken, patiently
 from idledger.ledger.commands import Command
 from idledger.ledger.database import Connection, Database
 from idledger.ledger.decisions import Outcome
@@ -22,37 +18,12 @@ from idledger.ledger.previews import Preview
 from idledger.ledger.writer import Call, Receipt, Store, Writer, only
 from idledger.projections import resolver
 from idledger.projections.host import locks, sql, store
-from idledger.projections.host.carrier import ENTITY_PATIENCE, Carrier
+from idledger.projections.host.carrier import Carrier
 
-T = TypeVar("T")
-
-PATIENCE = 30.0
-"""Seconds for which work that meets other transactions is tried again."""
 WORKSPACE_PATIENCE = 0.05
 """Short, so that callers who queue behind a long rewrite do not hold the pool's connections."""
 RACES = 3
 """Times that a command is tried before a broken constraint is taken for the host's answer."""
-
-
-class _Overtaken(Exception):
-    """The log has moved on since the host's rows were changed to fit it."""
-
-
-def patiently(attempt: Callable[[], T], patience: float = PATIENCE) -> T:
-    """Run a transaction, and run it again if it had to give way to another."""
-    deadline, pause = time.monotonic() + patience, 0.005
-    while True:
-        try:
-            return attempt()
-        except (LedgerError, _Overtaken) as error:
-            if not (isinstance(error, _Overtaken) or sql.is_contention(error)):
-                raise
-            if time.monotonic() > deadline:
-                raise LedgerError(
-                    "unavailable", "other transactions keep hold of the host's rows; try again"
-                ) from None
-        time.sleep(random.uniform(0, pause))  # noqa: S311 - only to spread the retries
-        pause = min(2 * pause, 0.5)
 
 
 class HostWrites:
@@ -95,13 +66,12 @@ class HostWrites:
         adopted = store.read(connection)
         if adopted is None:
             return None
-        if not adopted.ready:
-            raise LedgerError("unavailable", "adoption is not finished: run `idledger host adopt`")
+        adopted.require_ready()
         workspaces = _workspaces(connection, references)
         _, foreseen, events = self._writer.foresee(connection, replace(call, progress=None))
         created = {event.uid for event in events if isinstance(event, Created)}
         if not {o.workspace.uid for o in foreseen} - created <= locked.keys() & workspaces.keys():
-            raise _Overtaken
+            raise Overtaken
         if not events:
             return self._confirm(connection, record, call, foreseen)
         carrier = Carrier(connection, adopted, workspaces)
@@ -109,17 +79,7 @@ class HostWrites:
         call = replace(call, commands=pinned)
         if any(c.uid and c.uid != o.entity.uid for c, o in zip(pinned, foreseen, strict=True)):
             _, foreseen, events = self._writer.foresee(connection, replace(call, progress=None))
-        connection.allow(sql.LONGEST_STATEMENT)
-        try:
-            carrier.carry(events)
-            # Deferred checks may wait on the host's rows, which nothing does under the log's lock.
-            connection.query("SET CONSTRAINTS ALL IMMEDIATE")
-        except psycopg.Error as error:
-            raise _answer(error, races) from error
-        if aliases := [event.name for event in events if isinstance(event, Aliased)]:
-            sql.wait_for_locks(connection, ENTITY_PATIENCE)
-            locks.lock_names(connection, aliases)
-            sql.wait_for_locks(connection, LOCK_PATIENCE)
+        _carry(connection, carrier, events, races)
         receipt = self._confirm(connection, record, call, foreseen)
         if len(created) < len(events):
             connection.query("UPDATE idledger_host SET turn = turn + 1")
@@ -138,9 +98,9 @@ class HostWrites:
         except LedgerError as refusal:
             if refusal.code == "unavailable":
                 raise
-            raise _Overtaken from None
+            raise Overtaken from None
         if list(map(_gist, receipt.outcomes)) != list(map(_gist, foreseen)):
-            raise _Overtaken
+            raise Overtaken
         return receipt
 
 
@@ -165,13 +125,20 @@ def _gist(outcome: Outcome) -> tuple[object, ...]:
     return entity.uid, entity.version, entity.name, workspace.name, changed
 
 
-def _answer(error: psycopg.Error, races: list[str]) -> Exception:
-    """What a failure in the host's tables means for the command."""
-    state, cause = sql.sqlstate(error), error.diag.message_primary or str(error)
-    if state in ("23503", "23505"):
-        races.append(state)
-        if len(races) < RACES:
-            return _Overtaken()
-    if state[:2] in ("22", "23", "P0"):
-        return LedgerError("invalid", f"the host refuses: {cause}")
-    return LedgerError("unavailable", f"the host's tables failed: {cause}")
+def _carry(connection: Connection, carrier: Carrier, events: list[Event], races: list[str]) -> None:
+    connection.allow(sql.LONGEST_STATEMENT)
+    try:
+        with sql.in_host():
+            carrier.carry(events)
+            # Deferred checks may wait on the host's rows, which nothing does under the log's lock.
+            connection.query("SET CONSTRAINTS ALL IMMEDIATE")
+    except LedgerError as error:
+        if sql.sqlstate(error) in ("23503", "23505"):
+            races.append(error.message)
+            if len(races) < RACES:
+                raise Overtaken from error
+        raise
+    if aliases := [event.name for event in events if isinstance(event, Aliased)]:
+        sql.wait_for_locks(connection, sql.BRIEF_WAIT)
+        locks.lock_names(connection, aliases)
+        sql.wait_for_locks(connection, LOCK_PATIENCE)

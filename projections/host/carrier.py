@@ -15,10 +15,7 @@ from idledger.projections.host import entities, journal, renaming, store, unmerg
 from idledger.projections.host.entities import Locked, Newcomer
 from idledger.projections.host.layout import Layout
 from idledger.projections.host.merging import Merger
-from idledger.projections.host.sql import carrying, wait_for_locks
-
-ENTITY_PATIENCE = 0.5
-"""Seconds to wait for an entity's row. Under PostgreSQL's deadlock timeout, so that we give way."""
+from idledger.projections.host.sql import BRIEF_WAIT, carrying, wait_for_locks
 
 
 class Carrier:
@@ -138,7 +135,7 @@ class Carrier:
 
     def _find(self, event: Event, name: str, *, lock: bool = True) -> Locked | None:
         connection, workspace = self._connection, self._workspaces[event.workspace_uid]
-        wait_for_locks(connection, ENTITY_PATIENCE)
+        wait_for_locks(connection, BRIEF_WAIT)
         row = entities.find(connection, self.layout, event.kind, workspace, name, lock=lock)
         if event.kind == "workspace":
             entities.lock_members(connection, self.layout, name)

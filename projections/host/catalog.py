@@ -44,6 +44,8 @@ class ForeignKey:
     deferred: bool
     match_full: bool
     validated: bool
+    set_on_delete: list[str]
+    """The columns that a delete sets to null or to their default, if not all of them."""
 
 
 @dataclass(frozen=True)
@@ -98,9 +100,10 @@ _TABLES = f"""
                     conname, {_relation("t.oid")}, {_names("conkey", "t.oid")},
                     {_relation("confrelid")}, {_names("confkey", "confrelid")},
                     confupdtype, confdeltype, condeferrable, condeferred, confmatchtype = 'f',
-                    convalidated)
+                    convalidated, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = t.oid
+                                        AND to_jsonb(c)->'confdelsetcols' @> to_jsonb(attnum)))
                 ORDER BY conname)
-         FROM pg_constraint WHERE conrelid = t.oid AND contype = 'f' AND conparentid = 0)
+         FROM pg_constraint c WHERE conrelid = t.oid AND contype = 'f' AND conparentid = 0)
     FROM pg_class t JOIN pg_namespace n ON n.oid = t.relnamespace
     WHERE t.relkind IN ('r', 'p') AND NOT t.relispartition AND NOT starts_with(t.relname, '{OURS}')
       AND (n.nspname = $1 OR n.nspname = ANY($2) OR t.oid IN (

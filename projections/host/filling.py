@@ -74,22 +74,30 @@ def function_name(relation: str) -> str:
     return triggers.object_name("fill", relation)
 
 
-def fill(layout: Layout, relation: str, path: str) -> list[str]:
-    """The statements that give a table the trigger, or take it away if it needs none."""
-    uids, in_json = layout.uid_columns.get(relation, {}), filterables(layout, relation)
+def _columns(layout: Layout, relation: str) -> list[NameColumn]:
+    """The workspace comes first, since the others are looked up within it."""
     columns = [
         column
         for column in layout.names.get(relation, {}).values()
-        if column.name in uids or layout.is_loose(relation, column)
+        if column.name in layout.uid_columns.get(relation, ()) or layout.is_loose(relation, column)
     ]
-    columns.sort(key=lambda column: column.kind != "workspace")
+    return sorted(columns, key=lambda column: column.kind != "workspace")
+
+
+def is_needed(layout: Layout, relation: str) -> bool:
+    return bool(_columns(layout, relation) or filterables(layout, relation))
+
+
+def fill(layout: Layout, relation: str, path: str) -> list[str]:
+    """The statements that give a table the trigger, or take it away if it needs none."""
     name = function_name(relation)
-    if not columns and not in_json:
+    if not is_needed(layout, relation):
         return [f"DROP FUNCTION IF EXISTS {quote(name)} CASCADE"]
-    parts = [_column(layout, relation, column) for column in columns]
+    uids, in_json = layout.uid_columns.get(relation, {}), filterables(layout, relation)
+    parts = [_column(layout, relation, column) for column in _columns(layout, relation)]
     parts += [_json(layout, filterable) for filterable in in_json]
     watched = [*layout.names.get(relation, ()), *uids.values(), *(f.column for f in in_json)]
-    body = "DECLARE _uid text; _name text;\nBEGIN" + "".join(parts) + "\n    RETURN NEW;\nEND"
+    body = f"DECLARE _uid text; _name text;\nBEGIN{''.join(parts)}\n    RETURN NEW;\nEND"
     return [
         *triggers.function(name, path, body),
         f"CREATE OR REPLACE TRIGGER {OURS}fill "
@@ -116,9 +124,14 @@ def _column(layout: Layout, relation: str, column: NameColumn) -> str:
             EXIT WHEN _name IS NULL OR _name = {name};
             {name} := _name;
         END LOOP;"""
-    elif _replaced(layout, relation, column):
+    elif layout.contracted and uid:
+        # This does the work of the foreign key on the name, ON DELETE SET NULL included.
         find += f"""
-        IF NOT FOUND AND {name} IS NOT NULL THEN
+        IF NEW.{quote(uid)} IS NULL AND OLD.{quote(uid)} IS NOT NULL
+           AND {name} = OLD.{quote(column.name)} THEN
+            {name} := NULL;
+            _uid := NULL;
+        ELSIF NOT FOUND AND ({name}, {workspace or name}) IS NOT NULL THEN
             RAISE foreign_key_violation
             USING MESSAGE = format('no {column.kind} is named %L', {name});
         END IF;"""
@@ -146,15 +159,6 @@ def _name_from_uid(layout: Layout, column: NameColumn, uid_column: str) -> str:
                 USING MESSAGE = format('no {column.kind} here has the uid %L', NEW.{uid});
             END IF;
         END IF;"""
-
-
-def _replaced(layout: Layout, relation: str, column: NameColumn) -> bool:
-    """Whether a foreign key on this name has given way to one on the uid."""
-    return any(
-        key.child == relation and column.name in key.columns
-        for key in layout.original
-        if (key.child, key.name) not in layout.present
-    )
 
 
 def _json(layout: Layout, filterable: Filterable) -> str:

@@ -30,19 +30,26 @@ class Layout:
         others = [r.table.partition(".")[0] for r in host_map.references if "." in r.table]
         self.tables = catalog.reflect(connection, host_map.schema_name or "", others)
         self.names: dict[str, dict[str, NameColumn]] = defaultdict(dict)
-        self.uid_columns: dict[str, dict[str, str]] = loads(settings.get(store.UID_COLUMNS, "{}"))
+        self.uid_columns: dict[str, dict[str, str]] = {
+            relation: columns
+            for relation, columns in loads(settings.get(store.UID_COLUMNS, "{}")).items()
+            if self._has(relation, [*columns, *columns.values()])
+        }
         """By table, the column that `migrate` has added beside each name column."""
         present = [key for table in self.tables.values() for key in table.foreign_keys]
-        self.present = {(key.child, key.name): key for key in present}
+        standing = {(key.child, key.name): key for key in present}
         self.original = [
             key
             for fields in loads(settings.get(store.FOREIGN_KEYS, "[]"))
             if self._has((key := ForeignKey(**fields)).child, key.columns)
             and self._has(key.parent, key.parent_columns)
         ]
-        known = {(key.child, key.name): key for key in self.original} | self.present
+        known = {(key.child, key.name): key for key in self.original}
+        self.contracted = not known.keys() <= standing.keys()
+        """Whether foreign keys on names have given way to those on uids."""
+        known = standing | known
         self.foreign_keys = [key for key in known.values() if not key.name.startswith(catalog.OURS)]
-        """The host's own, including those that `migrate` has replaced."""
+        """The host's own, as they were before `migrate` changed or replaced them."""
         self._add_mapped()
         self.mapped = {(table, column) for table in self.names for column in self.names[table]}
         while self._add_reflected():

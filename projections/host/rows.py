@@ -67,12 +67,17 @@ def read_pages(
 
 
 def read_keyed(
-    connection: Connection, table: Table, columns: list[str], keys: list[Values]
+    connection: Connection,
+    table: Table,
+    columns: list[str],
+    keys: list[Values],
+    *,
+    lock: bool = True,
 ) -> list[Row]:
     """The rows that agree with any of these on those columns."""
     given = dumps([{column: key.get(column) for column in columns} for key in keys])
     where = f"({listed(columns, 't')}) IN (SELECT * FROM {recordset(table, columns, '$1::jsonb')})"
-    return read(connection, table, where, given) if keys else []
+    return read(connection, table, where, given, lock=lock) if keys else []
 
 
 def recordset(table: Table, columns: Sequence[str], array: str) -> str:

@@ -1,27 +1,32 @@
 """Spelling a host's identifiers and values in SQL, and reading its JSON without loss."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, Literal
 
 import msgspec
+import psycopg
 from psycopg import sql
 
 from idledger.ledger.database import Connection
+from idledger.ledger.errors import LedgerError
 
 LONGEST_STATEMENT = 3600.0
 """Seconds for which a statement over a host's rows may run."""
+
+BRIEF_WAIT = 0.5
+"""Seconds to wait for a host's lock. Under PostgreSQL's deadlock timeout, so that we give way."""
 
 CARRYING = "idledger.carrying"
 """A setting by which our triggers know our own transactions."""
 
 # Decimals, so that a number in a host's JSON is written back with all its digits.
 loads = msgspec.json.Decoder(float_hook=Decimal).decode
-_encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
-def dumps(value: Any) -> str:
-    return _encode(value).decode()
+def dumps(value: Any, order: Literal["sorted"] | None = None) -> str:
+    return msgspec.json.Encoder(decimal_format="number", order=order).encode(value).decode()
 
 
 def quote(*names: str) -> str:
@@ -65,3 +70,16 @@ def sqlstate(error: BaseException) -> str:
 def is_contention(error: BaseException) -> bool:
     """A lock was not granted in time, or we were a deadlock's victim: trying again may work."""
     return sqlstate(error) in ("55P03", "40P01", "40001")
+
+
+@contextmanager
+def in_host() -> Iterator[None]:
+    """Say that a failure was in the host's tables, and whether it was the host's own refusal."""
+    try:
+        yield
+    except psycopg.Error as error:
+        # Not the detail, which quotes the host's rows.
+        cause = error.diag.message_primary or str(error)
+        if sqlstate(error)[:2] in ("22", "23", "P0"):
+            raise LedgerError("invalid", f"the host refuses: {cause}") from error
+        raise LedgerError("unavailable", f"the host's tables failed: {cause}") from error

@@ -16,10 +16,14 @@ LAST_DETACHED = "last detached at"
 """Both are positions in the log."""
 MIGRATED = "migrated"
 """The last step of `migrate` that is done."""
+BEGUN = "migrating"
+"""Not empty while the step after that is half done, or half undone."""
 FOREIGN_KEYS = "foreign keys"
 """The host's foreign keys on names, as they were before `migrate` changed them."""
 UID_COLUMNS = "uid columns"
 """The columns that `migrate` has added."""
+KEY_TABLE = "key table: "
+"""Followed by a table that `remint` has worked on."""
 MINTS_UIDS = "mints uids: "
 """Followed by a workspace's uid, or by `*` for them all."""
 
@@ -31,6 +35,10 @@ class Adopted(NamedTuple):
     ready: bool
     """Whether every row that was there before the triggers has been brought in."""
     settings: dict[str, str]
+
+    def require_ready(self) -> None:
+        if not self.ready:
+            raise LedgerError("unavailable", "adoption is not finished: run `idledger host adopt`")
 
 
 def read(connection: Connection) -> Adopted | None:
@@ -44,10 +52,23 @@ def read(connection: Connection) -> Adopted | None:
     return Adopted(_parse(rows[0][0]), rows[0][1], rows[0][2] or {}) if rows else None
 
 
-def require(connection: Connection) -> Adopted:
+def require_postgresql(connection: Connection) -> None:
+    if connection.dialect.name != "postgresql":
+        raise not_postgresql()
+
+
+def not_postgresql() -> LedgerError:
+    return LedgerError(
+        "invalid", "the ledger must be in the host's PostgreSQL database: set IDLEDGER_DATABASE_URL"
+    )
+
+
+def require(connection: Connection, *, ready: bool = False) -> Adopted:
     adopted = read(connection)
     if adopted is None:
         raise LedgerError("invalid", "this ledger has no host: run `idledger host adopt`")
+    if ready:
+        adopted.require_ready()
     return adopted
 
 
@@ -69,6 +90,10 @@ def put(connection: Connection, name: str, value: str | None, *, once: bool = Fa
             name,
             value,
         )
+
+
+def clear(connection: Connection, prefix: str) -> None:
+    connection.query("DELETE FROM idledger_host_settings WHERE starts_with(name, $1)", prefix)
 
 
 def report(connection: Connection, subject: str, problem: str) -> None:

@@ -143,13 +143,16 @@ def refill(layout: Layout, kind: Kind, id_: str) -> str:
     )
 
 
-def installed(connection: Connection) -> list[tuple[str, str, str]]:
-    """Each trigger of ours on a host's table: the table, the trigger and its function."""
-    return connection.query(
-        """
-        SELECT tgrelid::regclass::text, tgname::text, proname::text
-        FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid JOIN pg_namespace n ON n.oid = pronamespace
-        WHERE nspname = current_schema() AND proname ~ '^idledger_(watch|fill)_' AND tgparentid = 0
-        ORDER BY 1, 2
-        """
+def installed(connection: Connection) -> dict[str, bool]:
+    """Our functions for the host's tables, and whether each has triggers and all are enabled."""
+    return dict(
+        connection.query(
+            """
+            SELECT proname::text, bool_and(tgenabled IN ('O', 'A')) IS TRUE
+            FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
+            LEFT JOIN pg_trigger ON tgfoid = p.oid
+            WHERE nspname = current_schema() AND proname ~ '^idledger_(watch|fill)_'
+            GROUP BY 1 ORDER BY 1
+            """
+        )
     )

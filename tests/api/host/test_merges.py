@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.api.host.chat import IDS
-from tests.support import sql
 
 ACME = "team = 'acme'"
 
@@ -162,4 +161,4 @@ def test_an_unmerge_separates_the_keys_even_if_the_rows_cannot_go_back(chat, ids
         chat.one(f"SELECT id FROM people WHERE {ACME} AND name = 'bob'")
         == ids.resolve("acme", peer="bob").uid
     )
-    assert "its rows stay with the survivor" in str(sql(ids, "TABLE idledger_host_problems"))
+    assert "its rows stay with the survivor" in host.status().problems[0]
