@@ -17,6 +17,8 @@ MAX_VALUES = 1_000_000
 """Parsed, a body of tiny values is twenty times its size, so they are counted first."""
 MAX_FIELDS = 100
 """Of a batch or one of its commands. Each unknown field would cost a kilobyte to complain of."""
+LARGE_AT_ONCE = 2
+"""Batches over MAX_BODY that a worker parses and runs at a time. The others wait, as bytes."""
 
 
 class BodyLimit:

@@ -1,6 +1,8 @@
 """What every route of the API shares, and one declaration for the three forms of an entity."""
 
+import asyncio
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from fastapi import APIRouter, Request, Response
@@ -10,7 +12,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 
 from idledger.api.http.bearer import key_in
-from idledger.api.http.limits import MAX_BODY, parse_json
+from idledger.api.http.limits import LARGE_AT_ONCE, MAX_BODY, parse_json
 from idledger.api.http.problems import refusals
 from idledger.api.http.queries import declared_parameters, parameters_in
 from idledger.ledger.errors import LedgerError
@@ -32,12 +34,15 @@ class _JsonRequest(Request):
 
     _parsed: Any = None
 
-    async def load(self) -> None:
-        MutableHeaders(scope=self.scope)["content-type"] = "application/json"
+    async def read(self) -> bytes:
         try:
-            body = await self.body()
+            return await self.body()
         except ClientDisconnect:
             raise LedgerError("invalid", "the client left before the end of its body") from None
+
+    async def parse(self) -> None:
+        MutableHeaders(scope=self.scope)["content-type"] = "application/json"
+        body = await self.body()
         if len(body) > MAX_BODY:
             self._parsed = await run_in_threadpool(parse_json, body)
         elif body:
@@ -53,6 +58,7 @@ class _KeyedRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         known = dict.fromkeys(declared_parameters(self.dependant))
+        large_bodies = asyncio.Semaphore(LARGE_AT_ONCE)
 
         async def keyed(request: Request) -> Response:
             scope = request.scope
@@ -61,12 +67,17 @@ class _KeyedRoute(APIRoute):
                 # The router has decoded it, and so may have chosen another entity's route.
                 raise LedgerError("invalid", "a name with a slash does not fit a path: use the uid")
             parameters_in(scope["query_string"], known)
-            if self.body_field:
-                request = _JsonRequest(scope, request.receive)
-                await request.load()
-            elif request.method == "DELETE" and await request.body():
-                raise LedgerError("invalid", "DELETE takes its options in the query, not in a body")
-            return await handle(request)
+            if request.method in ("GET", "HEAD"):
+                return await handle(request)
+            request = _JsonRequest(scope, request.receive)
+            body = await request.read()
+            if body and not self.body_field:
+                raise LedgerError(
+                    "invalid", "this route takes its options in the query, not a body"
+                )
+            async with large_bodies if len(body) > MAX_BODY else nullcontext():
+                await request.parse()
+                return await handle(request)
 
         return keyed
 

@@ -158,6 +158,7 @@ def test_a_stalled_query_holds_up_nobody_else(postgres_url):
         ThreadPoolExecutor() as pool,
     ):
         api = server.client(ids.mint("acme"))
+        api.get("/openapi.json")  # FastAPI sets its routes up on first use, which takes a while.
         blocker.execute("LOCK TABLE idledger_live_names")
         paths = ("/v1/check?workspace=acme", ALICE)
         stalled = [pool.submit(api.get, path) for path in paths]
@@ -223,3 +224,16 @@ def test_the_documented_calls(sqlite_url):
         env = os.environ | settings | {"no_proxy": "127.0.0.1"}
         output = subprocess.check_output(["sh", "-ec", script], env=env, text=True)
     assert '"allowed":true' in output
+
+
+def test_a_connection_that_idles_after_known_allows_is_closed(sqlite_url):
+    port = free_port()
+    code = (
+        "from idledger.api.http import server; server.KEEP_ALIVE = 2; "
+        f"server.serve(port={port}, database_url={sqlite_url!r}, secret={SECRET!r})"
+    )
+    with listening([sys.executable, "-c", code], port):
+        request = raw_request("/v1/check?workspace=acme", host_key(ad=True))
+        with world(sqlite_url), Wire(port) as wire:
+            assert {wire.ask(request)[0] for _ in range(10)} == {200}
+            assert wire.reader.read() == b""
