@@ -10,9 +10,10 @@ from starlette.types import ASGIApp, Send
 
 from idledger.api.facade import Ledger
 from idledger.api.honcho.answers import Answer, add_uids, holding
+from idledger.api.honcho.head import Head
 from idledger.api.honcho.incoming import Incoming
 from idledger.api.honcho.keys import DENIED, Claims, live_claims, remint
-from idledger.api.honcho.names import Mention, Names, at_head, mentions_in
+from idledger.api.honcho.names import Mention, Names, mentions_in
 from idledger.api.honcho.rewrite import Spell, rewrite
 from idledger.api.honcho.routes import MINT, PATH_NAMES
 from idledger.api.host.facade import Host
@@ -48,6 +49,7 @@ class Exchange:
         self,
         app: ASGIApp,
         ids: Ledger,
+        head: Head,
         sign: Callable[[Claims], str],
         request: Incoming,
         grant: Grant | None,
@@ -55,6 +57,7 @@ class Exchange:
     ) -> None:
         self._app = app
         self._ids = ids
+        self._head = head
         self._sign = sign
         self._request = request
         self._route = request.route
@@ -82,7 +85,7 @@ class Exchange:
             names = Names.place(workspace, mentions, facts)
             return View(names, live_claims(grant, names.workspace, facts) if grant else None)
 
-        return await at_head(self._ids, question)
+        return await self._head.ask(question)
 
     async def _confirm_more(self, mentions: set[Mention]) -> Spell | None:
         self._mentions |= mentions_in(lambda note: [note(*mention) for mention in mentions])
@@ -146,7 +149,8 @@ class Exchange:
             return False
         path = self._request.naming.parameters
         in_path = {(PATH_NAMES.get(parameter), text) for parameter, text in path.items()}
-        return not (self._mentions <= in_path and answer.has_rows())
+        live = all(place.standing == "live" for place in self._view.names.places.values())
+        return not (live and self._mentions <= in_path and answer.has_rows())
 
     async def _complete(self, answer: Answer) -> None:
         names, key = self._view

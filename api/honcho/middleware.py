@@ -17,6 +17,7 @@ from idledger.api.facade import Ledger
 from idledger.api.honcho import routes, settings, survey
 from idledger.api.honcho.additions import Additions, is_addition
 from idledger.api.honcho.exchange import Exchange
+from idledger.api.honcho.head import Head
 from idledger.api.honcho.hooks import hook_server
 from idledger.api.honcho.incoming import Incoming, root_of, with_key
 from idledger.api.honcho.keys import DENIED, Claims
@@ -52,6 +53,7 @@ class HonchoMiddleware:
     ) -> None:
         self.app = app
         self._ids = ids
+        self._head = Head(ids)
         self._auth, self._max_body = auth, max_body or MAX_BODY
         if config := settings.loaded_config():
             self._auth = config.settings.AUTH.USE_AUTH if auth is None else auth
@@ -98,7 +100,8 @@ class HonchoMiddleware:
         route, parameters = found or (routes.Route(request.method, path), {})
         with closing(Incoming(request, route, parameters)) as incoming:
             await incoming.read(self._max_body)
-            await Exchange(self.app, self._ids, self._sign, incoming, grant, send).run()
+            exchange = Exchange(self.app, self._ids, self._head, self._sign, incoming, grant, send)
+            await exchange.run()
 
     def _grant(self, scope: Scope) -> Grant | None:
         try:

@@ -16,10 +16,8 @@ from honcho import AuthenticationError, Honcho, MessageCreateParams
 
 from idledger.api import connect
 from idledger.api.host.facade import Host
-from idledger.projections.host.map import load_map
 from tests import postgres
 from tests.api.honcho import standin
-from tests.api.honcho.standin.storage import Table
 from tests.servers import listening, wait_until
 from tests.support import SECRET, host_key, refused, sql
 
@@ -32,9 +30,7 @@ def installed(postgres_server, folder):
     """The stand-in's folder and tables, adopted."""
     standin.lay_out(folder)
     with postgres.new_database(postgres_server) as url, connect(url, secret=SECRET) as ids:
-        with ids.parts.database.connect() as connection:
-            Table.metadata.create_all(connection.core)
-        Host(ids).adopt(load_map(str(standin.MAP)))
+        standin.adopt(ids)
         theirs = sqlalchemy.make_url(url).set(drivername="postgresql+psycopg")
         env = {name: value for name, value in os.environ.items() if "IDLEDGER" not in name} | {
             "DB_CONNECTION_URI": theirs.render_as_string(hide_password=False),

@@ -6,7 +6,9 @@ claims as text, caches rows, and queues work after it has answered.
 
 from pathlib import Path
 
-MAP = Path(__file__).with_name("map.toml")
+from idledger.api.host.facade import Host
+from idledger.projections.host.map import load_map
+from tests.api.honcho.standin.storage import Table
 
 _MODULES = {
     "server": ("main", "cache/client"),
@@ -18,6 +20,13 @@ _MODULES = {
         "dreamer/dream_scheduler",
     ),
 }
+
+
+def adopt(ids):
+    """Make the tables in the ledger's database, and adopt them."""
+    with ids.parts.database.connect() as connection:
+        Table.metadata.create_all(connection.core)
+    Host(ids).adopt(load_map(str(Path(__file__).with_name("map.toml"))))
 
 
 def lay_out(folder):

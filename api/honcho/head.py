@@ -1,0 +1,87 @@
+"""Confirms what the cache says against the head of the log, without leaving the event loop.
+
+Every request to Honcho needs this, and handing it to the cache's thread costs more than the query.
+"""
+
+import asyncio
+import weakref
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.pq import ExecStatus
+from sqlalchemy.exc import SQLAlchemyError
+
+from idledger.api.facade import Ledger
+from idledger.api.honcho.names import at_head
+from idledger.projections.cache import Question
+
+T = TypeVar("T")
+
+PATIENCE = 0.5
+
+# No row while the host has done something that the log has yet to hear of.
+_POSITION = b"""
+    SELECT max(position) FROM idledger_events
+    HAVING (SELECT min(id) FROM idledger_host_inbox) IS NULL
+"""
+
+
+class Head:
+    """Only a short cut: when in any doubt, or already in use, it leaves the work to the cache."""
+
+    def __init__(self, ids: Ledger) -> None:
+        self._ids = ids
+        self._free = ids.parts.database.dialect.name == "postgresql"
+        self._driver: Any = None
+
+    async def ask(self, question: Question[T]) -> T:
+        cache = self._ids.parts.cache
+        if self._free:
+            position = cache.position
+            answer = cache.peek(question)
+            if answer is not None and await self._position() == position:
+                return answer
+        return await at_head(self._ids, question)
+
+    async def _position(self) -> int | None:
+        self._free = False
+        driver, self._driver = self._driver, None
+        try:
+            with suppress(psycopg.Error, SQLAlchemyError, TimeoutError):
+                driver = driver or await asyncio.to_thread(self._connect)
+                async with asyncio.timeout(PATIENCE):
+                    result, *_ = await _query(driver.pgconn, _POSITION)
+                self._driver = driver
+                if result.status == ExecStatus.TUPLES_OK and result.ntuples:
+                    return int(result.get_value(0, 0) or 0)
+            return None
+        finally:
+            self._free = True
+            if driver and self._driver is None:  # An answer may still be on its way.
+                driver.close()
+
+    def _connect(self) -> Any:
+        pooled = self._ids.parts.database.engine.raw_connection()
+        driver: Any = pooled.driver_connection
+        pooled.detach()
+        weakref.finalize(self, driver.close)
+        return driver
+
+
+async def _query(connection: Any, sql: bytes) -> list[Any]:
+    loop, readable, socket = asyncio.get_running_loop(), asyncio.Event(), connection.socket
+    connection.send_query(sql)
+    loop.add_reader(socket, readable.set)
+    try:
+        results: list[Any] = []
+        while True:
+            while connection.is_busy():
+                await readable.wait()
+                readable.clear()
+                connection.consume_input()
+            if (result := connection.get_result()) is None:
+                return results
+            results.append(result)
+    finally:
+        loop.remove_reader(socket)
