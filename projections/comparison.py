@@ -44,7 +44,7 @@ def compare(database: Database, progress: log.Progress | None = None) -> Compari
     chain, until = log.Chain(progress), log.current_head(database).position
     listed, count = [], 0
     with closing(Database("sqlite://")) as scratch:
-        shadow = Shadow(scratch, shared=False)
+        shadow = Shadow(database, scratch)
         shadow.build(chain, until)
         with database.snapshot() as ours, scratch.connect() as theirs:
             ours.by_index()

@@ -10,11 +10,9 @@ from idledger.ledger.errors import LedgerError
 from idledger.ledger.log import Progress, Summary
 from idledger.projections import resolver
 from idledger.projections.projector import Projector
-from idledger.projections.shadows import NotNow, Shadow, analyze
+from idledger.projections.shadows import PATIENCE, NotNow, Shadow, analyze
 from idledger.projections.tables import LIVE, Tables
 
-SWAP_PATIENCE = 60.0
-"""Seconds for which a replay waits for long readers to let go of the tables in service."""
 SWAP_PAUSE = 0.5
 
 
@@ -33,15 +31,13 @@ def replay(database: Database, progress: Progress | None = None) -> Summary:
         with suppress(LedgerError):
             shadow.drop([table.name for table in shadow.tables.all])
         raise
-    with database.transaction() as connection:
-        connection.query("DELETE FROM idledger_snapshots")
     with suppress(LedgerError):  # They do no harm, and the next replay tries again.
         shadow.drop(spare)
     return chain.summary
 
 
 def _swap(shadow: Shadow, chain: log.Chain) -> list[str]:
-    deadline = time.monotonic() + SWAP_PATIENCE
+    deadline = time.monotonic() + PATIENCE
     while True:
         shadow.catch_up(chain)
         with suppress(NotNow):

@@ -5,15 +5,18 @@ import secrets
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from sqlalchemy import Table
 
 from idledger.ledger import log
 from idledger.ledger.database import Connection, Database
+from idledger.ledger.errors import LedgerError
 from idledger.projections.projector import Effects, Projector
 from idledger.projections.tables import LIVE, Tables
 
+PATIENCE = 120.0
+"""Seconds for which a replay waits for others' long transactions."""
 BULK_PATIENCE = 3600.0
 """Seconds allowed for one statement over a whole table."""
 TAIL = 500
@@ -31,14 +34,15 @@ class NotNow(Exception):
 
 
 class Shadow:
-    def __init__(self, database: Database, *, shared: bool = True) -> None:
-        """`shared` is whether others write to the database meanwhile."""
+    def __init__(self, database: Database, scratch: Database | None = None) -> None:
+        """The tables go beside the log, or into a scratch database that nobody else uses."""
         self.tables = Tables(f"_new_{secrets.token_hex(4)}")
-        self._database = database
+        self._source = database
+        self._database = scratch or database
         self._projector = Projector(self.tables)
         # SQLite has one write lock, so it can neither work beside us nor index a table in one go.
-        self._embedded = database.dialect.name == "sqlite"
-        self._takes_turns = self._embedded and shared
+        self._embedded = self._database.dialect.name == "sqlite"
+        self._takes_turns = self._embedded and scratch is None
         self._turn_began = self._began = self._ended = 0.0
 
     def build(self, chain: log.Chain, until: int) -> None:
@@ -52,7 +56,7 @@ class Shadow:
             analyze(connection, *self.tables.all)
 
     def _add_pages(self, chain: log.Chain, until: int) -> None:
-        pages = chain.pages(self._database, until, Effects)
+        pages = chain.pages(self._source, until, Effects)
         if self._embedded:
             for rows, effects in pages:
                 self.add(effects)
@@ -73,26 +77,34 @@ class Shadow:
 
     def catch_up(self, chain: log.Chain) -> None:
         """Project what was written meanwhile, until little is left."""
-        while (head := log.current_head(self._database).position) - chain.position > TAIL:
+        while (head := log.current_head(self._source).position) - chain.position > TAIL:
             self._add_pages(chain, head)
 
     def swap(self, chain: log.Chain) -> list[str]:
         """Go into service. Returns the tables left over, from this replay and from others."""
         with self._step() as connection:
-            connection.lock_log()
-            if log.head(connection).position - chain.position > log.PAGE:
-                raise NotNow
             present = connection.table_names()
             live = [table.name for table in LIVE.all if table.name in present]
-            # Readers are kept out only from here, and the chain moves only once nothing can refuse.
-            _lock(connection, live)
+            with _not_now_if_locked(connection):
+                self._stop_autovacuum(connection, live)
+                connection.lock_log()
+                if log.head(connection).position - chain.position > log.PAGE:
+                    raise NotNow
+                connection.dialect.lock_tables(connection.driver, live)
             self._projector.apply(connection, chain.follow_rows(chain.next_rows(connection)))
             for name in live:
                 old = f"{name}_old_{self.tables.generation}"
                 connection.query(f"ALTER TABLE {name} RENAME TO {old}")
             for new, table in zip(self.tables.all, LIVE.all, strict=True):
                 connection.query(f"ALTER TABLE {new.name} RENAME TO {table.name}")
+            connection.query("DELETE FROM idledger_snapshots")
             return list(filter(_SPARE.fullmatch, connection.table_names()))
+
+    def _stop_autovacuum(self, connection: Connection, live: list[str]) -> None:
+        """It yields only after a second, so wait for it with a lock that holds up nobody else."""
+        if not self._embedded:
+            names = ", ".join([*live, *(table.name for table in self.tables.all)])
+            connection.query(f"LOCK TABLE {names} IN SHARE UPDATE EXCLUSIVE MODE")
 
     def exists(self) -> bool:
         with self._database.connect() as connection:
@@ -124,19 +136,33 @@ class Shadow:
                 time.sleep(max(0.0, self._ended + REST - time.monotonic()))
             if time.monotonic() - self._ended >= REST:
                 self._turn_began = time.monotonic()
-        self._began = time.monotonic()
-        try:
-            with self._database.transaction(lock=False) as connection:
-                connection.by_index()
-                connection.allow(BULK_PATIENCE)
-                yield connection
-        finally:
-            self._ended = time.monotonic()
+        with ExitStack() as stack:
+            stack.callback(self._note_end)
+            connection = self._begin(stack)
+            self._began = time.monotonic()
+            connection.by_index()
+            connection.allow(BULK_PATIENCE)
+            yield connection
+
+    def _begin(self, stack: ExitStack) -> Connection:
+        """A long batch may keep SQLite's lock for longer than a writer would wait. We wait on."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            try:
+                return stack.enter_context(self._database.transaction(lock=False))
+            except LedgerError as error:
+                busy = getattr(error.__cause__, "sqlite_errorname", None) == "SQLITE_BUSY"
+                if not busy or time.monotonic() > deadline:
+                    raise
+
+    def _note_end(self) -> None:
+        self._ended = time.monotonic()
 
 
-def _lock(connection: Connection, tables: list[str]) -> None:
+@contextmanager
+def _not_now_if_locked(connection: Connection) -> Iterator[None]:
     try:
-        connection.dialect.lock_tables(connection.driver, tables)
+        yield
     except connection.dialect.error as error:
         if getattr(error, "sqlstate", None) in ("55P03", "40P01"):  # Timed out, or a deadlock.
             raise NotNow from error

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from tests.histories import NAMES, tangle
@@ -90,3 +93,10 @@ def test_within_one_workspace_every_foreign_key_looks_alike(acme):
     assert (first.rule, first.caller, first.event) == ("other_workspace", None, None)
     with refused("out_of_scope"):
         acme.explain({"ad": True}, "others", within="acme")
+
+
+def test_the_example_in_the_manual_runs():
+    page = (Path(__file__).resolve().parents[2] / "docs" / "history.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert "ids.explain" in example
+    exec(example, {})

@@ -159,22 +159,42 @@ def test_a_damaged_log_is_refused_and_the_tables_stay(acme):
 def test_the_swap_waits_for_a_long_reader_without_holding_up_writers(postgres_url, monkeypatch):
     with connect(postgres_url) as ids, ThreadPoolExecutor() as pool:
         ids.create("w")
-        tables, refusals, lock = table_names(ids), threading.Semaphore(0), shadows._lock
+        tables, tries, swap = table_names(ids), threading.Semaphore(0), shadows.Shadow.swap
 
         def noting(*arguments):
-            refusals.release()
-            lock(*arguments)
+            tries.release()
+            return swap(*arguments)
 
-        monkeypatch.setattr(shadows, "_lock", noting)
+        monkeypatch.setattr(shadows.Shadow, "swap", noting)
         with ids.parts.database.snapshot() as backup:
             backup.query("SELECT * FROM idledger_aliases")
             with monkeypatch.context() as impatient, refused("unavailable", "long transaction"):
-                impatient.setattr(replay, "SWAP_PATIENCE", 0)
+                impatient.setattr(replay, "PATIENCE", 0)
                 ids.replay()
             assert table_names(ids) == tables
             replaying = pool.submit(ids.replay)
-            assert all(refusals.acquire(timeout=60) for _ in range(3))
+            assert all(tries.acquire(timeout=60) for _ in range(3))
             ids.create("w", peer="meanwhile")
         assert replaying.result().events == 2
         assert ids.resolve("w", peer="meanwhile")
         assert sql(ids, "SELECT reltuples FROM pg_class WHERE relname = $1", TABLES[0]) == [(1,)]
+
+
+def test_check_needs_no_right_to_write(postgres_url):
+    with connect(postgres_url) as ids:
+        ids.create("w")
+    with connect(f"{postgres_url}?options=-cdefault_transaction_read_only%3Don") as reader:
+        assert reader.compare().count == 0
+        with refused("unavailable", "read-only"):
+            reader.replay()
+
+
+def test_it_outwaits_a_long_batch_on_sqlite(sqlite_url, monkeypatch):
+    monkeypatch.setattr("idledger.ledger.dialects.sqlite.LOCK_PATIENCE", 0.01)
+    with connect(sqlite_url) as ids, ThreadPoolExecutor() as pool:
+        ids.create("w")
+        with ids.parts.database.transaction():
+            replaying = pool.submit(ids.replay)
+            with pytest.raises(TimeoutError):
+                replaying.result(0.3)
+        assert replaying.result().events == 1
