@@ -38,6 +38,7 @@ class Draft:
         self._entities: dict[str, Aggregate | None] = {}
         self._tenures = app.recorder.tenures
         self._new_scopes: set[str] = set()
+        self._holdings: dict[str, tuple[list[str], list[str]]] = {}
         # Only candidates, which are checked before use, so a refusal need not undo them.
         self._claimed: dict[tuple[str, int], str] = {}
         self._absorbed: dict[str, list[str]] = defaultdict(list)
@@ -70,11 +71,25 @@ class Draft:
         self._undo.clear()
 
     def prefetch(self, commands: Sequence[Command]) -> None:
-        """Read in two queries what these commands will most likely ask for one by one."""
+        """Read in a few queries what these commands will most likely ask for one by one."""
         found = {command.address.workspace for command in commands}
         self._fetch({(WORKSPACES, name) for name in found})
         uids = {name: entity.uid for name in found if (entity := self.find(WORKSPACES, name))}
         self._fetch(references(commands, uids))
+        subjects = {
+            subject
+            for command in commands
+            if (command.release or command.op == "unmerge") and command.address.workspace in uids
+            for workspace, kind, reference in [command.address]
+            if (subject := self.find(scope_of(kind, uids[workspace]), reference))
+        }
+        if len(subjects) > 1:
+            self._load({peer.merged_into: peer.scope for peer in subjects if peer.merged_into})
+            self._once_held(*(subject for subject in subjects if not subject.merged_into))
+
+    def _load(self, scopes: Mapping[str, str]) -> None:
+        """Read these entities, given as uid and scope, in one query."""
+        self._fetch({(scope, uid) for uid, scope in scopes.items() if uid not in self._entities})
 
     def _fetch(self, references: set[tuple[str, str]]) -> None:
         wanted = [
@@ -128,31 +143,42 @@ class Draft:
             entity = self.entity(entity.merged_into)
         return entity.uid == other.uid
 
-    def family(self, entity: Aggregate) -> list[Aggregate]:
-        """The entity and every peer that leads to it."""
-        family = [entity]
-        for member in family:
-            uids = dict.fromkeys(
-                self._app.recorder.absorbed(member.uid) + self._absorbed[member.uid]
-            )
-            family += [
-                peer for uid in uids if self.exists(uid)
-                if (peer := self.entity(uid)).merged_into == member.uid
+    def family(self, *entities: Aggregate) -> list[Aggregate]:
+        """The entities and every peer that leads to them, read one level of merges at a time."""
+        family, level = [], list(entities)
+        while level:
+            family += level
+            unread = {member.uid for member in level if member.uid not in self._holdings}
+            self._holdings.update(self._app.recorder.holdings(unread))
+            links = {
+                (uid, member.uid): member.scope
+                for member in level
+                for uid in self._holdings[member.uid][1] + self._absorbed[member.uid]
+            }
+            self._load({uid: scope for (uid, _), scope in links.items()})
+            level = [
+                peer for uid, into in links if self.exists(uid)
+                if (peer := self.entity(uid)).merged_into == into
             ]  # fmt: skip
         return family
 
     def names_of(self, entity: Aggregate) -> dict[str, Tenure]:
         """Every name that the entity's family holds."""
-        scope, held = entity.scope, {}
-        for member in self.family(entity):
-            names = self._app.recorder.claimed(member.uid)
+        return {
+            name: tenure
+            for member, name in self._once_held(entity)
+            if (tenure := self.tenure(member.scope, name))
+            if tenure.owner == member.uid and tenure.released is None
+        }
+
+    def _once_held(self, *entities: Aggregate) -> list[tuple[Aggregate, str]]:
+        """Every name that a member of these families ever took. Their tenures are then at hand."""
+        held = []
+        for member in self.family(*entities):
             turns = ((member.uid, version + 1) for version in range(member.version))
-            names += filter(None, map(self._claimed.get, turns))
-            self._fetch({(scope, name) for name in names})
-            for name in names:
-                tenure = self.tenure(scope, name)
-                if tenure and tenure.owner == member.uid and tenure.released is None:
-                    held[name] = tenure
+            names = [*self._holdings[member.uid][0], *filter(None, map(self._claimed.get, turns))]
+            held += [(member, name) for name in names]
+        self._fetch({(member.scope, name) for member, name in held})
         return held
 
     # Time

@@ -1,7 +1,7 @@
 """eventsourcing's recorder over one transaction: it reads in bulk and buffers what it appends."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NoReturn
 from uuid import UUID
 
@@ -40,6 +40,14 @@ _FETCH = Statement(
     """,
     scope="text",
     name="text",
+    uid="text",
+)
+
+_HOLDINGS = Statement(
+    """
+    SELECT e.uid, e.name, CASE WHEN e.type = 'peer.absorbed' THEN e.data END
+    FROM {given} CROSS JOIN idledger_events e WHERE e.uid = given.uid ORDER BY e.version
+    """,
     uid="text",
 )
 
@@ -89,18 +97,15 @@ class Recorder(ApplicationRecorder):
         self._fetched.update(fetched)
         return {key: tenures_from(turns[key])[-1] if key in turns else None for key in names}
 
-    def claimed(self, uid: str) -> list[str]:
-        """Every name that the entity has ever held."""
-        query = "SELECT name FROM idledger_events WHERE uid = $1 AND name <> '' ORDER BY version"
-        return [name for (name,) in self._connection.query(query, uid)]
-
-    def absorbed(self, uid: str) -> list[str]:
-        """Every peer that was ever merged straight into this one."""
-        query = (
-            "SELECT data FROM idledger_events WHERE uid = $1 AND type = 'peer.absorbed' "
-            "ORDER BY version"
-        )
-        return [decode(data).peer_uid for (data,) in self._connection.query(query, uid)]
+    def holdings(self, uids: Collection[str]) -> dict[str, tuple[list[str], list[str]]]:
+        """Every name that each entity has ever held, and every peer ever merged straight in."""
+        found: dict[str, tuple[list[str], list[str]]] = {uid: ([], []) for uid in uids}
+        for uid, name, absorbed in self._connection.select(_HOLDINGS, [(uid,) for uid in uids]):
+            if name is not None:
+                found[uid][0].append(name)
+            elif absorbed is not None:
+                found[uid][1].append(decode(absorbed).peer_uid)
+        return found
 
     def select_events(
         self,

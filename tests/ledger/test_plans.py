@@ -33,9 +33,10 @@ class Metered:
     """A SQLite ledger that counts the steps of SQLite's virtual machine."""
 
     def __init__(self, ids):
-        self.ids, self._steps = ids, 0
+        self.ids, self._steps, self.statements = ids, 0, []
         engine = ids.parts.database.engine
         event.listen(engine, "connect", lambda db, _: db.set_progress_handler(self._step, 10))
+        event.listen(engine, "connect", lambda db, _: db.set_trace_callback(self.statements.append))
         engine.dispose()
         ids.create("acme")
 
@@ -81,3 +82,11 @@ def test_moving_a_family_takes_work_in_proportion_to_its_size(metered):
         return metered.cost(metered.ids.merge, "acme", peer=hub, into=other)
 
     assert cost(800) < 12 * cost(100)
+
+
+def test_a_batch_does_not_query_row_by_row(metered):
+    for batch in lives("p", 100):
+        metered.statements.clear()
+        metered.ids.execute_all(batch)
+        queries = [text for text in metered.statements if text.split()[0] in ("SELECT", "WITH")]
+        assert 0 < len(queries) < 15, batch[0].op
