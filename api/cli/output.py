@@ -6,6 +6,8 @@ Everything passes through `plain`, so nobody's text can move the cursor or start
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import fields as dataclass_fields
+from dataclasses import is_dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -38,13 +40,22 @@ def json_text(value: Any) -> str:
     """Models, dataclasses and times as one line of JSON. A page has `items` and `next`."""
     import json
 
-    from pydantic_core import to_jsonable_python
-
     from idledger.projections.pages import Page
 
     if isinstance(value, Page):
         value = {"items": list(value), "next": value.next}
-    return json.dumps(value, default=to_jsonable_python)
+    return json.dumps(value, default=_jsonable)
+
+
+def _jsonable(value: Any) -> Any:
+    import pydantic_core
+
+    # Models are built on first use, and pydantic 2.13 builds one only if asked to dump itself.
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclass_fields(value)}
+    return pydantic_core.to_jsonable_python(value)
 
 
 def print_json(value: Any) -> None:

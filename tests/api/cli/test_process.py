@@ -126,3 +126,8 @@ def test_the_containers_commands_start_a_healthy_service(postgres_url, monkeypat
 
 def test_closed_standard_input_is_empty_input(cli):
     assert "is empty" in run("sh", "-c", '"$0" apply - <&-', IDLEDGER, status=1).stderr
+
+
+@pytest.mark.parametrize("command", ["history", "story", "events"])
+def test_json_from_a_process_that_has_only_read_events(cli, command):
+    assert '"workspace.created"' in run(IDLEDGER, command, "acme", "--json").stdout
