@@ -69,6 +69,8 @@ def adopt(
     theirs = honcho.read() if source == "honcho" else None
     url = theirs.database_url if theirs else settings.database_url()
     if source is None:
+        if schema:
+            raise typer.BadParameter("it needs --map", param_hint="--schema")
         with _open() as ids:
             host_map, url = Host(ids).map(), ids.parts.database.engine.url.render_as_string(False)
         if host_map is None:

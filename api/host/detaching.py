@@ -78,7 +78,7 @@ def losses(parts: Parts, tables: list[KeyTable]) -> Losses:
 def _broken(
     parts: Parts, keys: KeyTable, table: Table, connection: Connection, batch: str
 ) -> list[BrokenKey]:
-    found = rows.read_keyed(connection, table, table.key, loads(batch), lock=False)
+    found = rows.read_keyed(connection, table, table.key, loads(batch), lock=rows.UNLOCKED)
     broken = []
     for stored in examine(parts, keys, found):
         if stored.key and not stored.fault and stored.key.grant.kind != "admin":

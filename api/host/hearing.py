@@ -5,7 +5,7 @@ from idledger.ledger.database import Connection, Database
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.names import Address, quoted
 from idledger.ledger.writer import CHUNK, Call, Store, Writer
-from idledger.projections.host import inbox, store
+from idledger.projections.host import inbox, journal, store
 from idledger.projections.host.inbox import News
 
 ACTOR = "host"
@@ -42,6 +42,10 @@ def record_page(connection: Connection, record: Store) -> int:
         if news.op == "create" or error.code not in ("not_found", "deleted"):
             cause = error.details.get("cause", error.message)
             store.report(connection, f"{news.kind} {quoted(news.name)} ({news.uid})", cause)
+    if deletes := {news.workspace_uid for news in taken if news.op == "delete"}:
+        journal.sweep(connection, deletes)
+        if len(taken) == CHUNK:
+            inbox.drop_moot(connection)
     return taken[-1].id if len(taken) == CHUNK else 0
 
 

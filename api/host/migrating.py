@@ -55,9 +55,10 @@ def script(connection: Connection, to: Step) -> str:
         if step == "backfill":
             lines.append("-- Run `idledger host reconcile` here. What follows checks its work.")
         for change in changes:
-            brief = isinstance(change, Brief) and [*_BEGIN_BRIEFLY, *change.statements, "COMMIT"]
-            statements = brief or [change]
-            lines += [f"{statement};" for statement in statements]
+            if isinstance(change, Brief):
+                lines += [f"{text};" for text in (*_BEGIN_BRIEFLY, *change.statements, "COMMIT")]
+            else:
+                lines.append(f"{change};")
     return "\n".join(lines)
 
 
@@ -66,13 +67,15 @@ def _route(connection: Connection, to: Step) -> Iterator[tuple[str, Step | None,
     if to not in STEPS:
         raise LedgerError("invalid", f"the steps are {', '.join(STEPS)}")
     adopted = store.require(connection, ready=to != "none")
+    begun = adopted.settings.get(store.BEGUN)
+    if to == reached(adopted) and not begun:
+        return
     layout = Layout(connection, adopted.map, adopted.settings)
     schemas = list({table.schema for table in layout.tables.values()})
     invalid = [name for (name,) in connection.query(_INVALID_INDEXES, schemas)]
     migration = Migration(layout, triggers.search_path(connection), invalid)
     here, there = STEPS.index(reached(adopted)), STEPS.index(to)
     # A step that was cut short, in either direction, is taken back before any below it.
-    begun = adopted.settings.get(store.BEGUN)
     top = here + 1 if begun and there <= here else here
     for step in reversed(STEPS[there + 1 : top + 1]):
         yield f"undo {step}", None, migration.back(step)

@@ -87,7 +87,8 @@ class Reminter:
         self, change: Callable[[Connection, Stored], str], connection: Connection, keys: str
     ) -> tuple[list[str], list[Left]]:
         table, dry_run = self._table, self._pace.dry_run
-        found = rows.read_keyed(connection, table, table.key, loads(keys), lock=not dry_run)
+        lock = rows.UNLOCKED if dry_run else rows.CHANGING
+        found = rows.read_keyed(connection, table, table.key, loads(keys), lock=lock)
         results, left = [], []
         self._records.clear()
         for stored in filter(self._is_chosen, examine(self._parts, self._keys, found)):
@@ -122,7 +123,7 @@ class Reminter:
         sooner = params and params.grant.expires < key.grant.expires
         expiry = {"exp": from_json(dumps(params.claims["exp"]))} if params and sooner else {}
         new_key = _scoped(key.claims, uids | {"v": 2}) | expiry
-        new_params = params and _scoped(params.claims, uids | {"v": 2})
+        new_params = _scoped(params.claims, uids | {"v": 2}) if params else None
         if new_key == key.claims and new_params == (params and params.claims):
             return "unchanged"
         self._write(stored, new_key if new_key != key.claims else None, new_params)

@@ -12,13 +12,13 @@ from idledger.ledger.database import Connection, Database
 from idledger.ledger.decisions import Outcome
 from idledger.ledger.dialects import LOCK_PATIENCE
 from idledger.ledger.errors import LedgerError
-from idledger.ledger.events import Aliased, Created, Event
+from idledger.ledger.events import Aliased, Created, Deleted, Event
 from idledger.ledger.names import WORKSPACES
 from idledger.ledger.previews import Preview
 from idledger.ledger.writer import Call, Receipt, Store, Writer, only
 from idledger.projections import resolver
-from idledger.projections.host import locks, sql, store
-from idledger.projections.host.carrier import Carrier
+from idledger.projections.host import journal, locks, sql, store
+from idledger.projections.host.carrier import Carrier, NoRow
 
 WORKSPACE_PATIENCE = 0.05
 """Short, so that callers who queue behind a long rewrite do not hold the pool's connections."""
@@ -81,7 +81,10 @@ class HostWrites:
             _, foreseen, events = self._writer.foresee(connection, replace(call, progress=None))
         _carry(connection, carrier, events, races)
         receipt = self._confirm(connection, record, call, foreseen)
+        if deletes := {event.workspace_uid for event in events if isinstance(event, Deleted)}:
+            journal.sweep(connection, deletes)
         if len(created) < len(events):
+            # Transactions with older snapshots now fail, rather than miss a retired name.
             connection.query("UPDATE idledger_host SET turn = turn + 1")
         return receipt
 
@@ -133,7 +136,7 @@ def _carry(connection: Connection, carrier: Carrier, events: list[Event], races:
             # Deferred checks may wait on the host's rows, which nothing does under the log's lock.
             connection.query("SET CONSTRAINTS ALL IMMEDIATE")
     except LedgerError as error:
-        if sql.sqlstate(error) in ("23503", "23505"):
+        if isinstance(error, NoRow) or sql.sqlstate(error) in ("23503", "23505"):
             races.append(error.message)
             if len(races) < RACES:
                 raise Overtaken from error

@@ -9,6 +9,9 @@ from idledger.projections.host.filling import Filterable
 from idledger.projections.host.layout import Layout
 from idledger.projections.host.sql import carrying, listed, literal, quote
 
+MOST_PASSES = 5
+"""A row that the host's own trigger will not let change stays in the backlog."""
+
 
 class Gap(NamedTuple):
     """A place for a uid. All but `label` and `target` are SQL."""
@@ -75,12 +78,13 @@ def jobs(layout: Layout) -> list[tuple[Job, list[Gap]]]:
 def fill(job: Job, found: list[Gap], connection: Connection, keys: str, *, dry_run: bool) -> Filled:
     carrying(connection, "names")
     statement, total = _statement(job, found, dry_run), 0
-    while True:
+    for _ in range(MOST_PASSES):
         ((fillable, filled, unresolved),) = connection.query(statement, keys)
         total += filled
         # A row that the host changed meanwhile was passed over, and is now read again.
         if filled == fillable:
-            return Filled(total, [tuple(entry) for entry in unresolved or ()])
+            break
+    return Filled(total, [tuple(entry) for entry in unresolved or ()])
 
 
 def _statement(job: Job, found: list[Gap], dry_run: bool) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-import psycopg
+from psycopg.errors import DataError, IntegrityError, RaiseException
 
 from idledger.ledger.database import Connection
 from idledger.ledger.dialects import LOCK_PATIENCE
@@ -16,6 +16,13 @@ from idledger.projections.host.entities import Locked, Newcomer
 from idledger.projections.host.layout import Layout
 from idledger.projections.host.merging import Merger
 from idledger.projections.host.sql import BRIEF_WAIT, carrying, wait_for_locks
+
+
+class NoRow(LedgerError):
+    """The host has no row for the entity. It may just have deleted it, or made a namesake."""
+
+    def __init__(self, kind: Kind, name: str) -> None:
+        super().__init__("invalid", f"the host has no row for the ledger's {kind} {quoted(name)}")
 
 
 class Carrier:
@@ -72,7 +79,7 @@ class Carrier:
 
     def _rename(self, event: Renamed) -> None:
         self._require_changeable()
-        row = self._find(event, event.previous_name)
+        row = self._find(event, event.uid, event.previous_name)
         if row and row.apart:
             raise self._apart(event.kind, event.previous_name)
         workspace = self._workspaces[event.workspace_uid]
@@ -92,10 +99,10 @@ class Carrier:
 
     def _mergeable(self, event: Merged, *, lock: bool) -> tuple[Locked, Locked]:
         self._require_changeable()
-        peer, into = (self._find(event, name, lock=lock) for name in (event.name, event.into_name))
+        peer = self._find(event, event.uid, event.name, lock=lock)
+        into = self._find(event, event.into_uid, event.into_name, lock=lock)
         if peer is None or into is None:
-            missing = quoted(event.into_name if peer else event.name)
-            raise LedgerError("invalid", f"the host has no row for the peer {missing}")
+            raise NoRow("peer", event.into_name if peer else event.name)
         if peer.apart != into.apart:
             raise self._apart("peer", event.name if peer.apart else event.into_name)
         return peer, into
@@ -107,14 +114,15 @@ class Carrier:
             ids = {merge.into_id for merge in merges}
             there = entities.look_up(connection, self.layout, "peer", workspace, ids, by_id=True)
             for name in there.values():
-                self._find(event, name)
+                self._find(event, None, name)
             connection.query("SAVEPOINT unmerging")
             try:
                 unmerging.unmerge(
                     connection, self.layout, workspace, event.workspace_uid, merges, event.name
                 )
+                connection.query("SET CONSTRAINTS ALL IMMEDIATE")
                 return
-            except (psycopg.IntegrityError, psycopg.DataError, KeyError) as error:
+            except (IntegrityError, DataError, RaiseException, journal.Outdated) as error:
                 # Separating the keys cannot wait for an operator. The journal stays, to mend from.
                 connection.query("ROLLBACK TO SAVEPOINT unmerging")
                 connection.query("DELETE FROM idledger_host_merges WHERE id = $1", merges[0].id)
@@ -129,14 +137,18 @@ class Carrier:
         entities.create(connection, self.layout, "peer", [newcomer], event.at)
 
     def _delete(self, event: Deleted) -> None:
-        self._find(event, event.name)
+        self._find(event, event.uid, event.name)
         workspace = self._workspaces[event.workspace_uid]
         entities.delete(self._connection, self.layout, event.kind, workspace, event.name)
 
-    def _find(self, event: Event, name: str, *, lock: bool = True) -> Locked | None:
+    def _find(
+        self, event: Event, uid: str | None, name: str, *, lock: bool = True
+    ) -> Locked | None:
         connection, workspace = self._connection, self._workspaces[event.workspace_uid]
         wait_for_locks(connection, BRIEF_WAIT)
         row = entities.find(connection, self.layout, event.kind, workspace, name, lock=lock)
+        if row and uid not in (None, row.uid):
+            raise NoRow(event.kind, name)
         if event.kind == "workspace":
             entities.lock_members(connection, self.layout, name)
         wait_for_locks(connection, LOCK_PATIENCE)

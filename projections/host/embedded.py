@@ -29,8 +29,11 @@ def holding(reference: Reference, kind: Kind, workspace: str, name: str) -> str 
     spellings = {name, dumps(name)[1:-1]}
     tests = [f"strpos(t.{quote(c)}::text, {literal(s)}) > 0" for c in columns for s in spellings]
     conditions = [" OR ".join(tests), reference.where]
-    if reference.workspace and kind != "workspace":
-        conditions.append(f"t.{quote(reference.workspace)} = {literal(workspace)}")
+    # Other workspaces' rows are not even locked, unless their JSON may point at this one.
+    points_across = kind == "workspace" and not reference.patterns.keys() >= set(columns)
+    if reference.workspace and not points_across:
+        within = f"t.{quote(reference.workspace)}"
+        conditions.append(f"{within} = {literal(workspace)} OR {within} IS NULL")
     return " AND ".join(f"({condition})" for condition in conditions if condition)
 
 

@@ -14,6 +14,7 @@ from idledger.projections.host.sql import at_once, dumps, literal, quote
 
 class Locked(NamedTuple):
     id: str
+    uid: str
     apart: bool
 
 
@@ -30,8 +31,8 @@ def find(
     entity = layout.map.entities[kind]
     apart = entity.apart.where if entity.apart else "false"
     found = connection.query(
-        f"SELECT t.{quote(entity.id)}::text, ({apart}) IS TRUE "
-        f"FROM {layout.entity_table(kind).sql} t "
+        f"SELECT t.{quote(entity.id)}::text, {triggers.uid_of(layout, kind, 't')}, "
+        f"({apart}) IS TRUE FROM {layout.entity_table(kind).sql} t "
         f"WHERE {layout.entity_name(kind).holds(workspace, name)} {'FOR UPDATE' if lock else ''}"
     )
     return Locked(*found[0]) if found else None

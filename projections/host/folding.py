@@ -6,6 +6,7 @@ from typing import Any
 
 from idledger.projections.host.catalog import Table
 from idledger.projections.host.rows import Values
+from idledger.projections.host.sql import dumps
 
 ABSENT: Any = object()
 
@@ -15,7 +16,8 @@ def combine(kept: Any, other: Any) -> Any:
     if isinstance(kept, dict) and isinstance(other, dict):
         return other | {key: combine(value, other.get(key)) for key, value in kept.items()}
     if isinstance(kept, list) and isinstance(other, list):
-        return kept + [item for item in other if item not in kept]
+        held = {dumps(item, order="sorted") for item in kept}
+        return kept + [item for item in other if dumps(item, order="sorted") not in held]
     return other if kept is None else kept
 
 

@@ -40,6 +40,22 @@ def take(connection: Connection, limit: int) -> list[News]:
     return sorted(map(News._make, rows))
 
 
+def drop_moot(connection: Connection) -> None:
+    """Forget the deletes that emptied a workspace before its own, which takes them all along."""
+    connection.query(
+        """
+        WITH gone AS MATERIALIZED (
+            SELECT uid, (SELECT max(id) FROM idledger_host_inbox
+                         WHERE op = 'create' AND workspace_uid = w.uid) AS last_create
+            FROM idledger_host_inbox w WHERE op = 'delete' AND kind = 'workspace' LIMIT 10
+        )
+        DELETE FROM idledger_host_inbox i USING gone
+        WHERE i.op = 'delete' AND i.kind <> 'workspace' AND i.workspace_uid = gone.uid
+          AND i.id > coalesce(gone.last_create, 0)
+        """
+    )
+
+
 def queue_rows(
     connection: Connection, layout: Layout, kind: Kind, after: str | None, limit: int
 ) -> tuple[int, str | None]:

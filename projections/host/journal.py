@@ -4,7 +4,7 @@ The journal spells each name as the id of its row, so later renames do not outda
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from idledger.ledger.database import Connection
@@ -17,6 +17,10 @@ from idledger.projections.host.sql import loads
 
 MARK = "\x1f"
 """A name is journalled as MARK, id, MARK, name. No adopted name has this character."""
+
+
+class Outdated(Exception):
+    """A row that the journal builds on is gone."""
 
 
 class Merge(NamedTuple):
@@ -55,6 +59,23 @@ def find(connection: Connection, where: str, *values: object) -> list[Merge]:
 def forget(connection: Connection, merge: int) -> None:
     connection.query("DELETE FROM idledger_host_journal WHERE merge = $1", merge)
     connection.query("DELETE FROM idledger_host_merges WHERE id = $1", merge)
+
+
+def sweep(connection: Connection, workspace_uids: Collection[str]) -> None:
+    """Forget merges whose survivor or workspace is deleted: no copy of a row outlives it."""
+    connection.query(
+        """
+        WITH over AS (
+            DELETE FROM idledger_host_merges m WHERE workspace_uid = ANY($1) AND EXISTS (
+                SELECT FROM idledger_live_names n WHERE n.deleted_at IS NOT NULL AND n.uid IN (
+                    m.workspace_uid,
+                    (SELECT survivor FROM idledger_live_names WHERE uid = m.peer_uid)))
+            RETURNING id
+        )
+        DELETE FROM idledger_host_journal WHERE merge IN (SELECT id FROM over)
+        """,
+        list(workspace_uids),
+    )
 
 
 def entangled(connection: Connection, workspace_uid: str, peer_uid: str) -> list[Merge]:

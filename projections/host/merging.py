@@ -66,7 +66,7 @@ class Merger:
         for table, where, change in self._embedded():
             counted = conditions.get(table.relation, ["false"])[0]
             found = rows.read(
-                self._connection, table, f"{where} AND {counted} IS NOT TRUE", lock=False
+                self._connection, table, f"{where} AND {counted} IS NOT TRUE", lock=rows.UNLOCKED
             )
             more = sum(change(row.values) != row.values for row in found)
             counts[table.relation] = counts.get(table.relation, 0) + more
@@ -148,7 +148,8 @@ class Merger:
             raise LedgerError(
                 "invalid", f"{table.relation} has no primary key, so its rows cannot be journalled"
             )
-        kept, folded = {row.place: row for row in moving}, []
+        kept = {row.place: row for row in moving}
+        went_into: dict[tuple[int, str], Row] = {}
         changed = {column for row in moving for column in row.changes}
         for number, unique in enumerate(table.uniques):
             if changed.isdisjoint(unique.columns):
@@ -167,13 +168,14 @@ class Merger:
             holders = {
                 key_of(unique.columns, row.values): kept.setdefault(row.place, row)
                 for row in there
-                if row.indexed[number]
+                if row.indexed[number] and row.place not in went_into
             }
             for row in rivals:
                 holder = holders.setdefault(key_of(unique.columns, row.new), row)
                 if holder is not row:
                     holder.new = self._fold(table, holder.new, row.new)
-                    folded.append((kept.pop(row.place), holder))
+                    went_into[kept.pop(row.place).place] = holder
+        folded = [(row, _last(went_into, row)) for row in moving if row.place in went_into]
         return Plan(table, list(kept.values()), folded)
 
     def _fold(self, table: Table, kept: Values, other: Values) -> Values:
@@ -233,3 +235,10 @@ def follow(child: Table, key: ForeignKey, plan: Plan) -> Motion:
 
 def _key(table: Table, row: Row) -> Values:
     return {column: row.new[column] for column in table.key}
+
+
+def _last(went_into: dict[tuple[int, str], Row], row: Row) -> Row:
+    """The row that a row went into may have collided in turn, in another index."""
+    while row.place in went_into:
+        row = went_into[row.place]
+    return row

@@ -14,6 +14,10 @@ from idledger.projections.host.sql import at_once, dumps, listed, literal, loads
 Values = dict[str, Any]
 PAGE = 2000
 
+CHANGING = "FOR NO KEY UPDATE OF t"
+REKEYING = "FOR UPDATE OF t"
+UNLOCKED = ""
+
 
 @dataclass
 class Row:
@@ -30,7 +34,7 @@ class Row:
         return {c: value for c, value in self.new.items() if value != self.values.get(c)}
 
 
-def _query(table: Table, where: str, columns: Sequence[str] = (), *, lock: bool = True) -> str:
+def _query(table: Table, where: str, columns: Sequence[str] = (), *, lock: str = CHANGING) -> str:
     # A JSON column that is SQL's null is left out, to tell it from JSON's null.
     nulls = [
         f"CASE WHEN t.{quote(name)} IS NULL THEN {literal(name)} END"
@@ -42,7 +46,7 @@ def _query(table: Table, where: str, columns: Sequence[str] = (), *, lock: bool 
     return (
         f"SELECT t.tableoid, t.ctid::text, "
         f"(to_jsonb({row}) - ARRAY[{', '.join(nulls)}]::text[])::text, ARRAY[{indexed}]::boolean[] "
-        f"FROM {table.sql} t WHERE {where} {'FOR NO KEY UPDATE OF t' if lock else ''}"
+        f"FROM {table.sql} t WHERE {where} {lock}"
     )
 
 
@@ -51,7 +55,7 @@ def _rows(found: list[Any]) -> list[Row]:
 
 
 def read(
-    connection: Connection, table: Table, where: str, *values: Any, lock: bool = True
+    connection: Connection, table: Table, where: str, *values: Any, lock: str = CHANGING
 ) -> list[Row]:
     """Lock and read the rows `t` of which this is true."""
     return _rows(connection.query(_query(table, where, lock=lock), *values))
@@ -72,7 +76,7 @@ def read_keyed(
     columns: list[str],
     keys: list[Values],
     *,
-    lock: bool = True,
+    lock: str = CHANGING,
 ) -> list[Row]:
     """The rows that agree with any of these on those columns."""
     given = dumps([{column: key.get(column) for column in columns} for key in keys])

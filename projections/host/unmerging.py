@@ -25,7 +25,10 @@ def unmerge(
     first, *later = merges
 
     def name_of(id_: str) -> str:
-        return entities.look_up(connection, layout, "peer", workspace, [id_], by_id=True)[id_]
+        names = entities.look_up(connection, layout, "peer", workspace, [id_], by_id=True)
+        if not names:
+            raise journal.Outdated(f"the survivor's row {id_} is gone")
+        return names[id_]
 
     for merge in reversed(merges):
         # For the moment, a peer that will be merged again goes by its uid, which no other can.
@@ -83,7 +86,10 @@ class _Undoing:
 
     def _restore(self, table: Table, entries: list[Entry]) -> tuple[list[Row], list[Values]]:
         """The rows to change back, and those to put back. What the host has deleted stays gone."""
-        found = rows.read_keyed(self._connection, table, table.key, [e.key for e in entries])
+        # No new row may come to refer to one that is about to go back. Peers themselves stay.
+        lock = rows.CHANGING if table is self._layout.entity_table("peer") else rows.REKEYING
+        keys = [entry.key for entry in entries]
+        found = rows.read_keyed(self._connection, table, table.key, keys, lock=lock)
         by_key = {key_of(table.key, row.values): row for row in found}
         removed = []
         for entry in entries:

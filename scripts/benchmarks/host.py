@@ -98,8 +98,8 @@ def _reconcile(bench: Bench, ids: Ledger, own: psycopg.Connection, rows: int) ->
             find = "SELECT id FROM peers WHERE workspace_name = %s AND name = %s"
             ((uid,),) = own.execute(find, [workspace, metadata["observer"]])
             own.execute(
-                "UPDATE messages SET metadata = metadata || jsonb_build_object('by_hand', %s::text) "
-                "WHERE id = %s",
+                "UPDATE messages "
+                "SET metadata = metadata || jsonb_build_object('by_hand', %s::text) WHERE id = %s",
                 [uid, id_],
             )
 

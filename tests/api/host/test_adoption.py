@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from idledger.api import connect
-from idledger.api.host import adoption
+from idledger.api.host import adoption, hearing
 from idledger.api.host.facade import Host, load_map
 from tests.api.host.chat import IDS, MAP, eventually
 from tests.support import SECRET, host_key, log_length, refused
@@ -218,3 +218,15 @@ def test_detach_leaves_the_host_as_it_was_and_adoption_catches_up(chat, unadopte
     ids.release("acme", peer="alicia", name="alice")
     assert host.adopt(MAP).problems == []
     ids.merge("acme", peer="alice", into="erin")
+
+
+def test_emptying_a_large_workspace_costs_few_events(chat, ids, host, monkeypatch):
+    chat("INSERT INTO teams (slug) VALUES ('big')")
+    chat("INSERT INTO rooms (team, name) SELECT 'big', 'r' || n FROM generate_series(1, 50) n")
+    host.hear()
+    before = log_length(ids)
+    monkeypatch.setattr(hearing, "CHUNK", 5)
+    chat("DELETE FROM rooms WHERE team = 'big'; DELETE FROM teams WHERE slug = 'big'")
+    with refused("not_found"):
+        ids.resolve("big")
+    assert log_length(ids) - before == 2 * (5 + 1)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.api.host.chat import IDS
+from tests.support import sql
 
 ACME = "team = 'acme'"
 
@@ -162,3 +163,19 @@ def test_an_unmerge_separates_the_keys_even_if_the_rows_cannot_go_back(chat, ids
         == ids.resolve("acme", peer="bob").uid
     )
     assert "its rows stay with the survivor" in host.status().problems[0]
+
+
+@pytest.mark.parametrize("deleted", ["by the host", "by a command"])
+def test_no_journal_outlives_the_survivor(chat, ids, host, deleted):
+    for name in ("dave", "erin"):
+        chat.add_person(name)
+    ids.merge("acme", peer="bob", into="alice")
+    kept = sql(ids, "SELECT count(*) FROM idledger_host_journal")
+    ids.merge("acme", peer="dave", into="erin")
+    assert sql(ids, "SELECT count(*) FROM idledger_host_journal") > kept
+    if deleted == "by the host":
+        chat("DELETE FROM people WHERE name = 'erin'")
+        host.hear()
+    else:
+        ids.delete("acme", peer="erin")
+    assert sql(ids, "SELECT count(*) FROM idledger_host_journal") == kept

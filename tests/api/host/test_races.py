@@ -159,3 +159,24 @@ def test_random_changes_under_a_writer_lose_nothing(chat, ids, host, pool, step)
     assert all(authors[id_] == survivors[uid] for id_, (uid, _) in written.items())
     visitors = "SELECT count(*) FROM visits v JOIN people p ON (p.team, p.name) = (v.team, visitor)"
     assert chat.one(visitors) == 6 + len(written)
+
+
+def test_a_merge_does_not_mistake_a_namesake_for_the_peer(chat, ids, pool):
+    chat.add_person("dave")
+    with chat.connect() as replacing:
+        replacing.execute("SELECT FROM people WHERE name = 'dave' FOR UPDATE")
+        merge = pool.submit(ids.merge, "acme", peer="dave", into="alice")
+        chat.await_blocked()
+        replacing.execute("DELETE FROM people WHERE name = 'dave'")
+        (namesake,) = replacing.execute(f"{ADD_PERSON} RETURNING id", ["dave"]).fetchone()
+    merge.result()
+    assert ids.unmerge("acme", peer="dave").uid == namesake
+    assert chat.column("SELECT id FROM people WHERE name = 'dave'") == [namesake]
+
+
+def test_a_workspace_rename_does_not_wait_for_anothers_rows(chat, ids):
+    chat("INSERT INTO jobs (key, team) VALUES ('sweep:acme:other', 'other')")
+    with chat.connect() as worker:
+        worker.execute("SELECT FROM jobs WHERE team = 'other' FOR UPDATE")
+        ids.rename("acme", to="acme2")
+    assert chat.column("SELECT key FROM jobs WHERE key ~ 'sweep'") == ["sweep:acme:other"]
