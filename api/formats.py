@@ -33,7 +33,6 @@ class Row(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
         strict=True,
-        defer_build=True,
         json_schema_extra={
             "examples": [{"op": "rename", "workspace": "acme", "peer": "alice", "to": "alicia"}]
         },

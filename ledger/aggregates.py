@@ -60,7 +60,7 @@ _CLASSES = {cls.kind: cls for cls in (Workspace, Peer, Session)}
 class Snapshot(BaseModel):
     """Stands in for an entity's events up to its version. Disposable."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True)
 
     kind: Kind
     state: State

@@ -11,7 +11,7 @@ _KINDS: dict[str, Kind] = {"w": "workspace", "p": "peer", "s": "session"}
 
 
 class Event(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     position: int
     type: str

@@ -12,7 +12,7 @@ from idledger.ledger.events import Event, Merged, Unmerged
 
 
 class PeerRef(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True)
 
     uid: str
     name: str
@@ -21,7 +21,7 @@ class PeerRef(BaseModel):
 class KeyChange(BaseModel):
     """The keys minted for one peer gain or lose access to another."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True)
 
     keys_of: PeerRef
     effect: Literal["gain", "lose"]
@@ -31,7 +31,7 @@ class KeyChange(BaseModel):
 class Preview(BaseModel):
     """What a merge or an unmerge would do. Nothing has been written."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True)
 
     op: Literal["merge", "unmerge"]
     changed: bool = Field(description="False if it is already true.")

@@ -24,7 +24,6 @@ class Entity(BaseModel):
 
     model_config = ConfigDict(
         frozen=True,
-        defer_build=True,
         json_schema_extra={
             "examples": [
                 {

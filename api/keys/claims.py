@@ -77,7 +77,7 @@ class Signer:
         try:
             _require_plain_hs256(parts[2])
             claims = from_json(base64url_decode(parts[3]), allow_inf_nan=False)
-        except (jwt.PyJWTError, ValueError):
+        except (jwt.PyJWTError, ValueError, RecursionError):
             raise _invalid("the key's header or claims are malformed") from None
         if not isinstance(claims, dict):
             raise _invalid("the key's claims are not a JSON object")

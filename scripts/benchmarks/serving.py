@@ -80,7 +80,7 @@ def _require_sound(port: int, request, holders: list[Holder]) -> None:
 
 def _race(bench: Bench, database: str, ours, holders: list[Holder]) -> None:
     present: list[Gateway] = []
-    trials = {"ours": ours}
+    trials, race_traced = {"ours": ours}, None
     with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
         for gateway in GATEWAYS:
             if not shutil.which(gateway.program):
@@ -94,11 +94,15 @@ def _race(bench: Bench, database: str, ours, holders: list[Holder]) -> None:
             trials[gateway.name] = partial(wrk.rate, port, requests, _seconds(bench))
             trials[gateway.name]()
             present.append(gateway)
-        rates = bench.sample(trials, 3)
-    for peer in present:
-        bench.on_figure(
-            Figure(WORK, database, "/s", rates["ours"], peer.name, rates[peer.name], peer.goal)
-        )
+            if gateway.program == "haproxy":
+                traced = [partial(trial, traced=True) for trial in (ours, trials[gateway.name])]
+                work, peer = f"{WORK}, a new request id each time", gateway.name
+                race_traced = partial(bench.compare, work, database, traced[0], peer, traced[1])
+        rates = bench.sample(trials)
+        for name, _, goal, *_ in present:
+            bench.on_figure(Figure(WORK, database, "/s", rates["ours"], name, rates[name], goal))
+        if race_traced:
+            race_traced(at_least=1, rounds=3)
 
 
 def _under_writes(bench: Bench, database: str, ours, ids: Ledger, holders: list[Holder]) -> None:

@@ -18,11 +18,12 @@ function init(args)
       and wrk.format("GET", path, {Authorization = "Bearer " .. key})
       or wrk.format("POST", path, {}, body)
   end
-  allow, wrong = args[2] == "allow", 0
+  allow, traced, wrong = args[2] == "allow", args[3] == "traced", 0
 end
 function request()
-  turn = turn % #requests + 1
-  return requests[turn]
+  turn = turn + 1
+  local next = requests[turn % #requests + 1]
+  return traced and next:sub(1, -3) .. "X-Request-Id: " .. turn .. "\\r\\n\\r\\n" or next
 end
 function response(status, headers, body)
   local allowed = status == 200 and body:find("true", 1, true)
@@ -46,8 +47,10 @@ def rate(
     seconds: int,
     *,
     allow: bool = True,
+    traced: bool = False,
     connections: int = 32,
 ) -> float:
+    """With `traced`, each GET has a request id, so that no two have the same bytes."""
     with tempfile.TemporaryDirectory() as folder:
         script, listing = Path(folder, "load.lua"), Path(folder, "requests")
         script.write_text(_SCRIPT)
@@ -55,6 +58,7 @@ def rate(
         command = [
             "wrk", "-t1", f"-c{connections}", f"-d{seconds}", "--timeout", 10, "-s", script,
             f"http://127.0.0.1:{port}", "--", listing, "allow" if allow else "deny",
+            "traced" if traced else "plain",
         ]  # fmt: skip
         output = subprocess.check_output(pinned(CORES[-1], command), text=True)
     per_second, wrong = output.rpartition("result")[2].split()
