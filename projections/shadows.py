@@ -64,6 +64,8 @@ class Shadow:
                     fitting = int(len(rows) * TURN / max(self._ended - self._began, 1e-6))
                     chain.page = min(log.PAGE, max(fitting, TAIL))
             return
+        # Large pages, since the thread waits for the interpreter's lock after each round trip.
+        chain.page = 4 * log.PAGE
         with ThreadPoolExecutor(1, thread_name_prefix="idledger-replay") as thread:
             added = thread.submit(lambda: None)
             for _, effects in pages:

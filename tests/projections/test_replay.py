@@ -37,7 +37,7 @@ def test_it_gives_the_rows_that_commands_wrote(ids, time, seed):
 
     assert (projections(ids), table_names(ids)) == (before, tables)
     assert summary == ids.verify()
-    assert (seen[0], seen[-1]) == ((5, summary.events), (summary.events, summary.events))
+    assert seen[0] < seen[-1] == (summary.events, summary.events)
 
 
 @pytest.mark.parametrize(
