@@ -8,7 +8,9 @@ from fastapi.openapi.utils import get_openapi
 
 from idledger.api.honcho.routes import MINT, NAMELESS, PATH_NAMES, ROUTES, Route
 
-_NAME_LIKE = re.compile(r"workspace|peer|session|scope|observe[rd]|target|sender|^id$|^name$")
+_NAME_LIKE = re.compile(
+    r"workspace|peer(?!_card)|session|scope|observe[rd]|target|sender|^(id|name)$"
+)
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 

@@ -172,6 +172,7 @@ def test_unknown_routes_and_fields_are_reported(ids, caplog):
     class Search(BaseModel):
         query: str
         scope: str | None = None
+        peer_card: list[str] | None = None
         peer_ids: list[str] | None = None
 
     app = FastAPI()
