@@ -1,11 +1,11 @@
 """Brings a host's entities into the ledger."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 from idledger.api.host import hearing
 from idledger.api.host.transactions import briefly_locking, giving_way
@@ -13,16 +13,16 @@ from idledger.ledger import log
 from idledger.ledger.database import Connection, Database
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.names import Kind
-from idledger.ledger.writer import CHUNK, Writer
+from idledger.ledger.writer import Writer
 from idledger.projections.host import filling, inbox, sql, store, triggers
 from idledger.projections.host.layout import Layout
 from idledger.projections.host.map import HostMap
 from idledger.projections.host.survey import Survey, survey
 
-T = TypeVar("T")
-
+PAGE = 8000
+"""Several of the writer's chunks, so that it decides one while the database stores another."""
 MOST_SHOWN = 50
-VACUUM_EVERY = 100_000
+VACUUM_EVERY = 10 * PAGE
 
 
 @dataclass(frozen=True)
@@ -58,32 +58,23 @@ def adopt(
     first, detached = int(settings[store.FIRST_ADOPTED]), settings.get(store.LAST_DETACHED)
     counts: dict[Kind, int] = {}
 
-    def run(work: Callable[[Connection], T]) -> T:
-        result = giving_way(database, work)
-        hearing.hear(database, writer)
-        return result
-
     for kind in layout.map.kinds:
         if detached:
-            run(
-                partial(
-                    inbox.queue_missing, layout=layout, kind=kind, first=first, last=int(detached)
-                )
-            )
+            missing = partial(inbox.queue_missing, layout=layout, kind=kind, first=first)
+            giving_way(database, partial(missing, last=int(detached)))
+            hearing.hear(database, writer)
         if first:
-            run(partial(inbox.link_namesakes, layout=layout, kind=kind, until=first))
+            giving_way(
+                database, partial(inbox.link_namesakes, layout=layout, kind=kind, until=first)
+            )
         with database.connect() as connection:
             # What is still wrong is found again, and what only came too early is now in order.
-            connection.query(
-                "DELETE FROM idledger_host_problems WHERE subject LIKE $1", f"{kind} %"
-            )
-        counts[kind], count, last = 0, CHUNK, None
-        while count == CHUNK:
-            count, last = run(
-                partial(inbox.queue_rows, layout=layout, kind=kind, after=last, limit=CHUNK)
-            )
+            store.forget_problems(connection, f"{kind} ")
+        counts[kind] = 0
+        for count in _queued_pages(database, layout, kind):
+            hearing.hear(database, writer, page=PAGE)
             counts[kind] += count
-            if counts[kind] % VACUUM_EVERY == 0 or count < CHUNK:
+            if counts[kind] % VACUUM_EVERY == 0 or count < PAGE:
                 _vacuum_inbox(database)
             if progress:
                 progress(sum(counts.values()))
@@ -92,6 +83,22 @@ def adopt(
         store.put(connection, store.LAST_DETACHED, None)
         events = log.head(connection).position - start
         return Adoption(counts, events, *store.problems(connection, MOST_SHOWN))
+
+
+def _queued_pages(database: Database, layout: Layout, kind: Kind) -> Iterator[int]:
+    """Each page's size, once it is in the inbox. The next is read while the caller records it."""
+
+    def queue(after: str | None) -> tuple[int, str | None]:
+        work = partial(inbox.queue_rows, layout=layout, kind=kind, after=after, limit=PAGE)
+        return giving_way(database, work)
+
+    count, last = queue(None)
+    with ThreadPoolExecutor(1) as reader:
+        while count == PAGE:
+            following = reader.submit(queue, last)
+            yield count
+            count, last = following.result()
+    yield count
 
 
 def _install(database: Database, host_map: HostMap) -> tuple[Layout, dict[str, str], int]:

@@ -1,30 +1,53 @@
 """Turns what a host has done by itself into commands."""
 
+from functools import partial
+
 from idledger.ledger.commands import Command
 from idledger.ledger.database import Connection, Database
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.names import Address, quoted
-from idledger.ledger.writer import CHUNK, Call, Store, Writer
+from idledger.ledger.writer import Call, Store, Writer
 from idledger.projections.host import inbox, journal, store
 from idledger.projections.host.inbox import News
 
 ACTOR = "host"
+PAGE = 2000
+"""Entries to a transaction, so that a backlog does not keep other writers out."""
 
 
-def hear(database: Database, writer: Writer, *, briefly: bool = False) -> None:
+def hear(database: Database, writer: Writer, *, briefly: bool = False, page: int = 0) -> None:
     """Record all that is in the inbox now. `briefly` stops after one page, or the last delete."""
     with database.connect() as connection:
-        until = inbox.newest(connection)
-        if until and briefly:
-            until = inbox.newest(connection, deletes_only=True) or 1
-    # Each page is a transaction of its own, so that a backlog does not keep other writers out.
-    while until and 0 < writer.transact(record_page, 0, lock=True) < until:
+        until = inbox.urgent(connection) if briefly else inbox.newest(connection)
+    work = partial(record_page, page=page)
+    while until and 0 < writer.transact(work, 0, lock=True) < until:
         pass
 
 
-def record_page(connection: Connection, record: Store) -> int:
+def record_page(connection: Connection, record: Store, page: int = 0) -> int:
     """Record the oldest news, under the log's lock. Gives the last id, or 0 if that was all."""
-    taken = inbox.take(connection, CHUNK)
+    taken = inbox.take(connection, page or PAGE)
+    if not taken:
+        return 0
+    connection.query("SAVEPOINT hearing")
+    try:
+        commands = [command for news in taken for command in _commands(news)]
+        record([Call(commands, ACTOR, batch=True)], hosted=True)
+    except LedgerError as error:
+        if error.code == "unavailable":
+            raise
+        connection.query("ROLLBACK TO SAVEPOINT hearing")
+        _record_each(connection, record, taken)
+    more = len(taken) == (page or PAGE)
+    if deletes := {news.workspace_uid for news in taken if news.op == "delete"}:
+        journal.sweep(connection, deletes)
+        if more:
+            inbox.drop_moot(connection)
+    return taken[-1].id if more else 0
+
+
+def _record_each(connection: Connection, record: Store, taken: list[News]) -> None:
+    """The slower way, in which one refusal does not stop the rest."""
     heard, calls, refusals = [], [], []
     for news in taken:
         try:
@@ -36,17 +59,14 @@ def record_page(connection: Connection, record: Store) -> int:
         # With company, a refused call does not end the transaction.
         results = record([*calls, Call([], ACTOR, batch=True)], hosted=True)
         refusals += [
-            (n, r) for n, r in zip(heard, results, strict=False) if isinstance(r, LedgerError)
+            (news, result)
+            for news, result in zip(heard, results, strict=False)
+            if isinstance(result, LedgerError)
         ]
     for news, error in refusals:
         if news.op == "create" or error.code not in ("not_found", "deleted"):
             cause = error.details.get("cause", error.message)
             store.report(connection, f"{news.kind} {quoted(news.name)} ({news.uid})", cause)
-    if deletes := {news.workspace_uid for news in taken if news.op == "delete"}:
-        journal.sweep(connection, deletes)
-        if len(taken) == CHUNK:
-            inbox.drop_moot(connection)
-    return taken[-1].id if len(taken) == CHUNK else 0
 
 
 def _commands(news: News) -> list[Command]:

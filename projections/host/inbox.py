@@ -21,10 +21,22 @@ class News(NamedTuple):
     happened_at: datetime
 
 
-def newest(connection: Connection, *, deletes_only: bool = False) -> int:
+def newest(connection: Connection) -> int:
     """The id of the last entry, or 0."""
-    where = "WHERE op = 'delete'" if deletes_only else ""
-    return connection.query(f"SELECT max(id) FROM idledger_host_inbox {where}")[0][0] or 0
+    return connection.query("SELECT max(id) FROM idledger_host_inbox")[0][0] or 0
+
+
+def urgent(connection: Connection) -> int:
+    """The id that a verifier must reach: the last delete, or else the first entry.
+
+    A create takes nothing from any key, so while adoption is recording them no verifier waits.
+    """
+    query = """
+        SELECT coalesce((SELECT max(id) FROM idledger_host_inbox WHERE op = 'delete'),
+                        (SELECT (SELECT min(id) FROM idledger_host_inbox)
+                         FROM idledger_host WHERE ready), 0)
+    """
+    return int(connection.query(query)[0][0])
 
 
 def take(connection: Connection, limit: int) -> list[News]:

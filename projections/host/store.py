@@ -106,6 +106,10 @@ def report(connection: Connection, subject: str, problem: str) -> None:
     )
 
 
+def forget_problems(connection: Connection, prefix: str) -> None:
+    connection.query("DELETE FROM idledger_host_problems WHERE starts_with(subject, $1)", prefix)
+
+
 def problems(connection: Connection, limit: int) -> tuple[int, list[str]]:
     """How many there are, and the first few."""
     rows = connection.query(

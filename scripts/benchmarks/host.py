@@ -153,7 +153,7 @@ def _rename(bench: Bench, ids: Ledger, own: psycopg.Connection, rows: int) -> No
 
 def _memory(bench: Bench) -> None:
     def peak(peers: int) -> float:
-        with _host(bench, peers, 5 * peers) as (ids, _):
+        with _host(bench, peers, 2 * peers) as (ids, _):
             tracemalloc.start()
             Host(ids).adopt(MAP)
             Host(ids).reconcile()
@@ -161,12 +161,12 @@ def _memory(bench: Bench) -> None:
             tracemalloc.stop()
         return most / 1e6
 
-    few, many = 4000, max(bench.size(24_000), 6000)
+    few, many = 8000, max(bench.size(32_000), 12_000)
     bench.compare(
-        f"Python's peak memory to adopt {many:,} peers and reconcile {5 * many:,} rows",
+        f"Python's peak memory to adopt {many:,} peers and reconcile {2 * many:,} rows",
         DATABASE,
         lambda: peak(many),
-        f"itself, on {few:,} and {5 * few:,}",
+        f"itself, on {few:,} and {2 * few:,}",
         lambda: peak(few),
         unit="MB",
         at_most=1.5,

@@ -38,7 +38,7 @@ def test_adoption_keeps_ids_and_times_and_changes_no_column(chat, unadopted):
 
 
 def test_adoption_resumes_and_commands_wait_for_it(chat, unadopted, monkeypatch):
-    monkeypatch.setattr(adoption, "CHUNK", 2)
+    monkeypatch.setattr(adoption, "PAGE", 2)
     host = Host(unadopted)
 
     def interrupt(done):
@@ -225,8 +225,19 @@ def test_emptying_a_large_workspace_costs_few_events(chat, ids, host, monkeypatc
     chat("INSERT INTO rooms (team, name) SELECT 'big', 'r' || n FROM generate_series(1, 50) n")
     host.hear()
     before = log_length(ids)
-    monkeypatch.setattr(hearing, "CHUNK", 5)
+    monkeypatch.setattr(hearing, "PAGE", 5)
     chat("DELETE FROM rooms WHERE team = 'big'; DELETE FROM teams WHERE slug = 'big'")
     with refused("not_found"):
         ids.resolve("big")
     assert log_length(ids) - before == 2 * (5 + 1)
+
+
+def test_one_refusal_in_a_long_page_stops_no_other_row(chat, unadopted):
+    chat(
+        "INSERT INTO rooms (id, team, name) SELECT lpad(n::text, 21, '0'), 'acme', "
+        "CASE n WHEN 4100 THEN lpad('7', 21, '0') ELSE 'room' || n END "
+        "FROM generate_series(1, 4200) n"
+    )
+    adopted = Host(unadopted).adopt(MAP)
+    assert (adopted.problem_count, adopted.events) == (1, 12 + 4199)
+    assert "is the uid of another session" in adopted.problems[0]
