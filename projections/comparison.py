@@ -12,7 +12,7 @@ from idledger.ledger import log
 from idledger.ledger.database import Connection, Database
 from idledger.ledger.dialects import read_moment
 from idledger.projections.projector import Effects
-from idledger.projections.shadows import Shadow
+from idledger.projections.shadows import Shadow, in_service
 from idledger.projections.tables import LIVE
 
 MOST_LISTED = 1000
@@ -46,9 +46,11 @@ def compare(database: Database, progress: log.Progress | None = None) -> Compari
     with closing(Database("sqlite://")) as scratch:
         shadow = Shadow(database, scratch)
         shadow.build(chain, until)
+        with database.connect() as connection:
+            present = in_service(connection)
         with database.snapshot() as ours, scratch.connect() as theirs:
             ours.by_index()
-            sound = dict(_hold(ours))
+            sound = dict(_hold(ours, present))
             while rows := chain.next_rows(ours):
                 shadow.add(Effects(chain.follow_rows(rows)))
             for difference in _differences(ours, theirs, shadow, sound):
@@ -58,17 +60,16 @@ def compare(database: Database, progress: log.Progress | None = None) -> Compari
     return Comparison(chain.position, chain.hash, count, listed)
 
 
-def _hold(connection: Connection) -> Iterator[tuple[str, bool]]:
-    """The tables that exist, and whether each is well formed. Reading one keeps a swap away."""
-    present = connection.table_names()
-    for table in LIVE.all:
-        if table.name in present:
-            rows = connection.query(f"SELECT 1 FROM {table.name} LIMIT 2")
-            columns = {
-                column["name"] for column in inspect(connection.core).get_columns(table.name)
-            }
-            counted = table is not LIVE.generations or len(rows) == 1
-            yield table.name, counted and columns >= set(table.columns.keys())
+def _hold(connection: Connection, present: list[str]) -> Iterator[tuple[str, bool]]:
+    """Keep a swap away from these tables, and say whether each is well formed."""
+    if present and connection.dialect.name == "postgresql":
+        # Before the snapshot is taken: tables swapped in after it would look half filled.
+        connection.query(f"LOCK TABLE {', '.join(present)} IN ACCESS SHARE MODE")
+    for table in (table for table in LIVE.all if table.name in present):
+        rows = connection.query(f"SELECT 1 FROM {table.name} LIMIT 2")
+        columns = {column["name"] for column in inspect(connection.core).get_columns(table.name)}
+        counted = table is not LIVE.generations or len(rows) == 1
+        yield table.name, counted and columns >= set(table.columns.keys())
 
 
 def _differences(

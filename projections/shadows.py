@@ -85,13 +85,12 @@ class Shadow:
     def swap(self, chain: log.Chain) -> list[str]:
         """Go into service. Returns the tables left over, from this replay and from others."""
         with self._step() as connection:
-            present = connection.table_names()
-            live = [table.name for table in LIVE.all if table.name in present]
             with _not_now_if_locked(connection):
-                self._stop_autovacuum(connection, live)
+                self._stop_autovacuum(connection)
                 connection.lock_log()
                 if log.head(connection).position - chain.position > log.PAGE:
                     raise NotNow
+                live = in_service(connection)
                 connection.dialect.lock_tables(connection.driver, live)
             self._projector.apply(connection, chain.follow_rows(chain.next_rows(connection)))
             for name in live:
@@ -102,10 +101,10 @@ class Shadow:
             connection.query("DELETE FROM idledger_snapshots")
             return list(filter(_SPARE.fullmatch, connection.table_names()))
 
-    def _stop_autovacuum(self, connection: Connection, live: list[str]) -> None:
+    def _stop_autovacuum(self, connection: Connection) -> None:
         """It yields only after a second, so wait for it with a lock that holds up nobody else."""
         if not self._embedded:
-            names = ", ".join([*live, *(table.name for table in self.tables.all)])
+            names = ", ".join([*in_service(connection), *(table.name for table in self.tables.all)])
             connection.query(f"LOCK TABLE {names} IN SHARE UPDATE EXCLUSIVE MODE")
 
     def exists(self) -> bool:
@@ -159,6 +158,12 @@ class Shadow:
 
     def _note_end(self) -> None:
         self._ended = time.monotonic()
+
+
+def in_service(connection: Connection) -> list[str]:
+    """The names of the projection tables that nobody has dropped."""
+    present = connection.table_names()
+    return [table.name for table in LIVE.all if table.name in present]
 
 
 @contextmanager

@@ -115,7 +115,10 @@ def test_a_replay_that_is_overtaken_by_another_succeeds_too(acme):
     assert (acme.compare().count, table_names(acme)) == (0, tables)
 
 
-def test_replays_can_race(acme):
+@pytest.mark.parametrize("dropped", [(), TABLES])
+def test_replays_can_race(acme, dropped):
+    for table in dropped:
+        sql(acme, f"DROP TABLE {table}")
     with ThreadPoolExecutor() as pool:
         summaries = set(pool.map(lambda _: acme.replay(), range(4)))
     assert (summaries, acme.compare().count) == ({acme.verify()}, 0)
