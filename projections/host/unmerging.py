@@ -124,12 +124,21 @@ class _Undoing:
         child = self._layout.tables[key.child]
         pairs = list(zip(key.columns, key.parent_columns, strict=True))
         wanted = [{column: row.values[theirs] for column, theirs in pairs} for row in parents]
-        unjournalled = f"AND NOT EXISTS (SELECT FROM idledger_host_journal j WHERE {journalled})"
+        columns = listed(key.columns, "t")
+        identified = f"SELECT t.tableoid::text || t.ctid::text, jsonb_build_array({columns})"
+        # EXCEPT, because the statistics know nothing of a merge, and an anti-join can go quadratic.
+        returning = (
+            f"EXCEPT {identified} FROM {child.sql} t, idledger_host_journal j WHERE {journalled}"
+        )
         found = self._connection.query(
-            f"SELECT DISTINCT jsonb_build_array({listed(key.columns, 't')}) FROM {child.sql} t "
-            f"WHERE ({listed(key.columns, 't')}) IN "
-            f"(SELECT * FROM {rows.recordset(child, key.columns, '$1::jsonb')}) "
-            f"AND t.tableoid::text || t.ctid::text <> ALL($2) {unjournalled if journalled else ''}",
+            f"""
+            SELECT DISTINCT parent FROM (
+                {identified} FROM {child.sql} t
+                WHERE ({columns}) IN (
+                    SELECT * FROM {rows.recordset(child, key.columns, "$1::jsonb")})
+                {returning if journalled else ""}
+            ) referring (place, parent) WHERE place NOT IN (SELECT unnest($2::text[]))
+            """,
             dumps(wanted),
             [f"{oid}{ctid}" for oid, ctid in (row.place for row in going)],
         )
@@ -158,9 +167,11 @@ class _Undoing:
             f"{quote(name)} = CASE WHEN {test} THEN {literal(self._peer)} ELSE t.{quote(name)} END"
             for name, test in moved.items()
         )
+        # IS TRUE keeps the planner off the index on names, so that it joins by the key.
         return (
             f"UPDATE {table.sql} t SET {', '.join(assignments)} FROM idledger_host_journal j "
-            f"WHERE {self._journalled(step, table.relation)} AND ({' OR '.join(moved.values())})"
+            f"WHERE {self._journalled(step, table.relation)} "
+            f"AND ({' OR '.join(moved.values())}) IS TRUE"
         )
 
 
