@@ -1,7 +1,6 @@
 """Batches: rows from a file, a request or a program, as commands."""
 
 import io
-import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -79,7 +78,7 @@ class Batch:
             raise cause.in_row(self.rows[error.details["row"] - 1]) from None
 
 
-def load(source: Source, encoding: str | None = None) -> Batch:
+def load(source: Source, encoding: str = "utf-8") -> Batch:
     if not isinstance(source, str | os.PathLike):
         return _batch(enumerate(source, 1), _command)
     try:
@@ -89,7 +88,7 @@ def load(source: Source, encoding: str | None = None) -> Batch:
         raise LedgerError("invalid", f"cannot read {source}: {error.strerror}") from None
 
 
-def read(file: IO[bytes], encoding: str | None = None) -> Batch:
+def read(file: IO[bytes], encoding: str = "utf-8") -> Batch:
     """JSON Lines or CSV, told apart by what the file holds and not by its name."""
     text = _text(file, encoding)
     if not text or text.isspace():
@@ -103,20 +102,18 @@ def read(file: IO[bytes], encoding: str | None = None) -> Batch:
     return _batch(spreadsheets.rows(text), _command)
 
 
-def _text(file: IO[bytes], encoding: str | None) -> str:
+def _text(file: IO[bytes], encoding: str) -> str:
     data = file.read(MAX_FILE + 1)
     if len(data) > MAX_FILE:
         raise LedgerError("too_large", f"a batch file may have {MAX_FILE >> 20} MiB at most")
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise LedgerError("invalid", "this is a workbook or an archive: save the sheet as CSV")
     try:
-        return data.decode(encoding or json.detect_encoding(data)).removeprefix("\ufeff")
+        return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise LedgerError(
             "invalid",
-            f"line {line} is not {error.encoding} text: save the file as UTF-8, "
-            "or name its encoding, as in --encoding cp1252",
+            f"line {line} is not {encoding} text: save the file as CSV or JSON Lines in UTF-8, "
+            "or name its encoding, such as cp1252 or utf-16",
         ) from None
     except (LookupError, ValueError):
         raise LedgerError("invalid", f"{quoted(encoding)} is no encoding for a file") from None

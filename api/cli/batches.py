@@ -25,8 +25,8 @@ def apply(
     ],
     dry_run: DryRun = False,
     encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Needed unless it is UTF-8 or UTF-16.")
-    ] = None,
+        str, typer.Option(metavar="NAME", help="The file's, such as cp1252 or utf-16.")
+    ] = "utf-8",
     as_json: Json = False,
 ) -> None:
     """Run a file of commands: all of them, or none.

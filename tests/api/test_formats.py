@@ -35,7 +35,7 @@ SAME = {
     "bars": parted_by("|"),
     "spaces after commas": parted_by(", "),
     "Excel's UTF-8": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-    "Excel's Unicode text": parted_by("\t").encode("utf-16"),
+    "tabs": parted_by("\t"),
     "Excel's separator line": "sep=;\n" + parted_by(";"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -51,7 +51,7 @@ SAME = {
     "comment": CLEAN + "# checked, twice, by, us, on, Monday\n",
     "notes": "".join(f"notes,{line}\n" for line in CLEAN.splitlines()),
     "JSON Lines": LINES,
-    "JSON Lines from PowerShell": LINES.replace("\n", "\r\n").encode("utf-16"),
+    "JSON Lines from Windows": LINES.replace("\n", "\r\n").encode("utf-8-sig"),
     "JSON Lines with gaps": "\n" + LINES.replace("\n", "\n \n"),
     "JSON Lines with nulls": LINES.replace("}", ', "session": null, "release": null}'),
 }
@@ -60,6 +60,15 @@ SAME = {
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
 def test_files_as_people_save_them(content):
     assert read(content).commands == COMMANDS
+
+
+@pytest.mark.parametrize("text", [CLEAN, LINES], ids=["CSV", "JSON Lines"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-32"])
+def test_another_encoding_is_read_only_when_named(text, encoding):
+    content = text.encode(encoding)
+    with refused("invalid", "is not utf-8 text: .* name its encoding"):
+        read(content)
+    assert formats.read(io.BytesIO(content), encoding).commands == COMMANDS
 
 
 @pytest.mark.parametrize("shape", [dict, MappingProxyType, formats.Row.model_validate])
@@ -99,7 +108,7 @@ def test_only_line_ends_part_json_lines():
     [
         ("", "the file is empty"),
         ("create,acme\n", "nor a CSV header"),
-        (b"PK\x03\x04...", "save the sheet as CSV"),
+        (b"PK\x03\x04\x14\x00\xa4\x9b", "save the file as CSV"),
         ("op,workspace,pear\ndelete,acme,bob", "row 1: unknown column 'pear'"),
         ("op,workspace,peer,Peer\n", "row 1: there are two columns for `peer`"),
         ("op,workspace,\ndelete,acme,bob", "row 2: 'bob' is in column 3, which has no heading"),
