@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import host_key
+from tests.support import host_key, need
 
-RECORDED = Path(__file__).absolute().parents[4] / "shared/honcho/decisions.jsonl"
+SHARED = Path(__file__).absolute().parents[4] / "shared"
 WORKSPACES, PEERS, SESSIONS = ("acme", "other"), ("alice", "bob"), ("s1", "s2")
 CLAIMS = {"w": "workspace", "p": "peer", "s": "session"}
 MINTED = "2026-01-01T00:00:00Z"
@@ -51,7 +51,9 @@ def our_rows():
 
 def recorded_rows():
     """Honcho's own answers, which lie beside the checkout in CI."""
-    for row in map(json.loads, RECORDED.read_text().splitlines()):
+    recorded = SHARED / "honcho/decisions.jsonl"
+    need(recorded.exists(), "the record of Honcho's decisions")
+    for row in map(json.loads, recorded.read_text().splitlines()):
         if row["well_formed"]:
             yield row["claims"], row["demand"], row["honcho"] == "allow"
 
@@ -104,7 +106,7 @@ class World:
         assert decision.code in (None, "out_of_scope", "invalid_key", "invalid")
 
 
-@pytest.mark.parametrize("rows", [our_rows, *[recorded_rows] * RECORDED.exists()])
+@pytest.mark.parametrize("rows", [our_rows, *[recorded_rows] * SHARED.exists()])
 @pytest.mark.parametrize("names", ["unchanged", "old", "new"])
 def test_every_row_is_decided_alike_by_both_versions(ids, rows, names):
     world, rows = World(ids), list(rows())
