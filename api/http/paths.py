@@ -18,6 +18,24 @@ DEFAULT_TEMPLATES = (
     "/**/workspaces/{workspace}/sessions/{session}/**",
     "/**/workspaces/{workspace}/**",
 )
+ROUTE_WORDS = frozenset(
+    [
+        "all",
+        "batch",
+        "bulk",
+        "count",
+        "create",
+        "export",
+        "import",
+        "list",
+        "new",
+        "query",
+        "search",
+    ]
+)
+"""At the end of a path these are no names: a peer called `list` must not reach `…/peers/list`."""
+FOREIGN_PREFIXES = frozenset(["admin", "assets", "debug", "files", "internal", "static"])
+"""A leading `**` stops at these: what follows is not the workspace's own, though it names it."""
 
 _URI_HEADERS = (b"x-original-uri", b"x-forwarded-uri")
 _OVERRIDES = (b"x-original-url", b"x-rewrite-url")
@@ -45,10 +63,17 @@ class Template:
         self._pattern = re.compile(f"{'.*?' * floats}{middle}{'(?:/.*)?' if open_ended else '/?'}")
 
     def match(self, path: str) -> Names | None:
-        # With two places to start from, we could read one workspace and the upstream another.
-        if self._anchor and path.casefold().split("/").count(self._anchor) != 1:
-            return None
         if not (found := self._pattern.fullmatch(path)):
+            return None
+        segments = path.casefold().removesuffix("/").split("/")
+        if self._anchor:
+            # With two places to start from, we could read one workspace and the upstream another.
+            if segments.count(self._anchor) != 1:
+                return None
+            if not FOREIGN_PREFIXES.isdisjoint(segments[: segments.index(self._anchor)]):
+                return None
+        last_name = found.lastindex
+        if segments[-1] in ROUTE_WORDS and last_name and path[found.end(last_name) :] in ("", "/"):
             return None
         names = found.groupdict()
         return names.get("workspace"), names.get("peer"), names.get("session")
