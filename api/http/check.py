@@ -1,9 +1,9 @@
 """The check and forward-auth endpoints, in plain ASGI: they are on the path of every request."""
 
 import string
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 from urllib.parse import quote
 
 from fastapi import Response
@@ -17,7 +17,7 @@ from idledger.api.http.problems import problem
 from idledger.api.http.queries import parameters_in
 from idledger.api.http.routing import KINDS
 from idledger.api.keys.decision import Decision
-from idledger.api.keys.verifier import MOST_ALLOWS, Asked, Verifier
+from idledger.api.keys.verifier import Asked, Verifier
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.names import quoted
 
@@ -27,7 +27,9 @@ TARGET_HEADERS = {
     for part in ("uid", "name")
 }
 LONGEST_KEPT = 2048
-"""Bytes of a request and its answer. Longer ones are encoded anew, so that memory stays bounded."""
+"""Bytes of a request and its answer. Longer ones are encoded anew each time."""
+MOST_KEPT = 12 * 1024 * 1024
+"""Such bytes in all: 15,000 ordinary allows, and fewer if their requests carry cookies."""
 
 _PARAMETERS = (*KINDS, "admin")
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
@@ -44,19 +46,44 @@ class Allow(NamedTuple):
     """The headers and the body, ready to follow a status line."""
     count_hit: Callable[[], None]
 
+    def without_body(self) -> "Allow":
+        head = self.wire[: self.wire.index(b"\r\n\r\n") + 4]
+        return Allow(self.asked, self.decision, head, self.count_hit)
+
+
+class _Kept(dict[Hashable, Allow]):
+    """Allows by what they answer. The oldest make room."""
+
+    def __init__(self) -> None:
+        self._sizes: deque[tuple[Hashable, int]] = deque()
+        self._total = 0
+
+    def keep(self, request: Hashable, length: int, allow: Allow) -> None:
+        size = length + len(allow.wire)
+        if size > LONGEST_KEPT:
+            return
+        if request not in self:
+            self._sizes.append((request, size))
+            self._total += size
+        self[request] = allow
+        while self._total > MOST_KEPT:
+            oldest, size = self._sizes.popleft()
+            del self[oldest]
+            self._total -= size
+
 
 class Checks:
     """Keeps the bytes of each allow. Whether it still stands is the verifier's to say, each time.
 
-    Only allows are kept, so a flood of bad keys pushes nothing out.
+    Only what the verifier remembers is kept, so bad keys and unknown names push nothing out.
     """
 
     def __init__(self, verifier: Verifier, metrics: Metrics, templates: Sequence[Template]) -> None:
         self._verifier = verifier
         self._metrics = metrics
         self._templates = templates
-        self._allows: OrderedDict[tuple[bytes, Question], Allow] = OrderedDict()
-        self.repeats: OrderedDict[bytes, Allow] = OrderedDict()
+        self._allows = _Kept()
+        self.repeats = _Kept()
         """Allows by the very bytes of their request."""
 
     def stands(self, allow: Allow) -> bool:
@@ -65,10 +92,6 @@ class Checks:
     def recall(self, headers: RawHeaders, question: Question) -> Allow | None:
         allow = self._allows.get((_authorization(headers), question))
         return allow if allow is not None and self.stands(allow) else None
-
-    def keep_repeat(self, request: bytes, allow: Allow) -> None:
-        if len(request) + len(allow.wire) <= LONGEST_KEPT:
-            _keep(self.repeats, request, allow)
 
     def names(self, headers: RawHeaders, query: bytes) -> Names:
         if query:
@@ -93,11 +116,11 @@ class Checks:
             denial = _denying(decision)
             return await _send(send, denial.status_code, wire_form(denial))
         wire = wire_form(_allowing(decision, proxied=proxied))
-        authorization = _authorization(headers)
-        if len(authorization) + len(repr(question)) + len(wire) <= LONGEST_KEPT:
-            count_hit = self._metrics.counter_for(decision, hit=True)
-            allow = Allow(asked, decision, wire, count_hit)
-            _keep(self._allows, (authorization, question), allow)
+        allow = Allow(asked, decision, wire, self._metrics.counter_for(decision, hit=True))
+        if self.stands(allow):
+            authorization = _authorization(headers)
+            length = len(authorization) + len(repr(question))
+            self._allows.keep((authorization, question), length, allow)
         return await _send(send, 200, wire)
 
     def _refusing(self, headers: RawHeaders, error: LedgerError) -> Decision:
@@ -107,12 +130,6 @@ class Checks:
         except LedgerError as bad_key:
             return Decision.refusing(bad_key)
         return Decision.refusing(error)
-
-
-def _keep(allows: OrderedDict[Any, Allow], request: object, allow: Allow) -> None:
-    allows[request] = allow
-    if len(allows) > MOST_ALLOWS:
-        allows.popitem(last=False)
 
 
 def _authorization(headers: RawHeaders) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
 
 from idledger.api.http.bearer import key_in
@@ -36,9 +36,15 @@ class _JsonRequest(Request):
 
     async def read(self) -> bytes:
         try:
-            return await self.body()
+            body = await self.body()
         except ClientDisconnect:
             raise LedgerError("invalid", "the client left before the end of its body") from None
+        headers = Headers(scope=self.scope)
+        announced = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
+        if not body and announced and "upgrade" in headers:
+            # Stock uvicorn does this, and an unmerge that lost its `dry_run` would be carried out.
+            raise LedgerError("invalid", "the server dropped the body; send it without `Upgrade`")
+        return body
 
     async def parse(self) -> None:
         MutableHeaders(scope=self.scope)["content-type"] = "application/json"

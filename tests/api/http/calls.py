@@ -63,12 +63,13 @@ class Wire:
 
     def ask(self, request):
         self.socket.sendall(request)
-        return self.answer()
+        return self.answer(bodiless=request.startswith(b"HEAD"))
 
-    def answer(self):
+    def answer(self, bodiless=False):
         status = int(self.reader.readline().split()[1])
         lines = iter(lambda: self.reader.readline().decode().strip().lower(), "")
         headers = dict(line.split(": ", 1) for line in lines)
         assert status == 100 or "date" in headers or "connection" in headers
         headers.pop("date", None)
-        return status, headers, self.reader.read(int(headers.get("content-length", 0)))
+        length = 0 if bodiless else int(headers.get("content-length", 0))
+        return status, headers, self.reader.read(length)

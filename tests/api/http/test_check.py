@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from time import sleep
+from time import time as now
 
 import pytest
 
@@ -78,10 +79,12 @@ def test_a_remembered_allow_ends_when_it_should(acme, time):
 
 
 def test_what_is_remembered_is_bounded(acme, monkeypatch):
-    monkeypatch.setattr(check, "MOST_ALLOWS", 3)
+    monkeypatch.setattr(check, "MOST_KEPT", 2000)  # Room for three.
     api = admin_client(acme)
     keys = [host_key(w="acme", n=n) for n in range(5)] + [host_key(w="acme", n="x" * 4000)]
     assert all(api.get(OWN, headers=bearer(key)).status_code == 200 for key in keys)
+    for n in range(5):
+        assert api.get(f"{OWN}-{n}", headers=bearer(keys[0])).status_code == 200
     assert [allow.asked[0] for allow in api.app.checks._allows.values()] == keys[2:5]
 
 
@@ -98,11 +101,12 @@ def wire(served):
         yield connection
 
 
+@pytest.mark.parametrize("method", ["GET", "HEAD"])
 @pytest.mark.parametrize("proxied", [False, True])
-def test_the_short_cut_answers_as_the_application_does(served, wire, proxied):
+def test_the_short_cut_answers_as_the_application_does(served, wire, proxied, method):
     key = served[0].mint("acme", peer="alice")
     uri = "X-Original-URI: /workspaces/acme/peers/alice"
-    request = raw_request("/v1/forward-auth" if proxied else OWN, key, uri)
+    request = raw_request("/v1/forward-auth" if proxied else OWN, key, uri, method=method)
     first, *later = (wire.ask(request) for _ in range(6))
     assert first[0] == 200
     assert later == [first] * 5
@@ -118,6 +122,56 @@ def test_the_short_cut_sees_another_process_delete(served, wire):
     ids.delete("acme", peer="brief")
     sleep(LEASE)
     assert {wire.ask(request)[0] for _ in range(5)} == {403}
+
+
+def test_the_short_cut_sees_a_key_expire_and_a_merge_undone(served, wire):
+    ids, _ = served
+    ids.create("acme", peer="guest")
+    merged = raw_request(OWN, ids.mint("acme", peer="guest"))
+    ids.merge("acme", peer="guest", into="alice")
+    assert {wire.ask(merged)[0] for _ in range(5)} == {200}
+    ids.unmerge("acme", peer="guest")
+    sleep(LEASE)
+    assert wire.ask(merged)[0] == 403
+
+    end = int(now()) + 2
+    brief = raw_request(OWN, host_key(w="acme", exp=end))
+    while now() < end:
+        assert wire.ask(brief)[0] == 200 or now() >= end
+        sleep(0.01)
+    assert wire.ask(brief)[0] == 401
+
+
+def test_a_trailer_is_not_a_header(served, wire):
+    key = served[0].mint("acme", peer="alice")
+    head = f"GET {OWN} HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n"
+    assert wire.ask(f"{head}0\r\nAuthorization: Bearer {key}\r\n\r\n".encode())[0] == 401
+
+
+@pytest.mark.parametrize("connection", ["Upgrade, HTTP2-Settings", "Upgrade, close"])
+def test_an_offer_of_http2_loses_no_body(served, wire, connection):
+    ids, _ = served
+    name, body = f"twin{len(connection)}", b'{"dry_run": true}'
+    ids.create("other", peer=name)
+    ids.merge("other", peer=name, into="bob")
+    headers = (f"Connection: {connection}", "Upgrade: h2c", f"Content-Length: {len(body)}")
+    path = f"/v1/workspaces/other/peers/{name}/unmerge"
+    head = raw_request(path, ids.mint(admin=True), *headers, method="POST")
+    status, _, preview = wire.ask(head + body)
+    assert status == 200, preview
+    if "close" not in connection:
+        assert wire.ask(head.replace(b"Host: x", b"Host: x\r\nExpect: 100-continue"))[0] == 100
+        assert wire.ask(body)[0] == 200
+    # As stock uvicorn hands such a request on.
+    bodiless = admin_client(ids).post(path, headers=[line.split(": ") for line in headers])
+    assert refusal(bodiless) == (422, "invalid")
+    assert ids.resolve("other", peer=name).name == "bob"
+
+
+def test_what_is_not_a_request_for_us_is_refused(served):
+    for request in (b"CONNECT x:1 HTTP/1.1\r\nUpgrade: h2c\r\n\r\n", b"nonsense\r\n\r\n"):
+        with Wire(served[1].port) as wire:
+            assert wire.ask(request)[0] == 400
 
 
 def test_pipelined_answers_keep_their_order(served, wire):

@@ -4,6 +4,7 @@ import shutil
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -72,6 +73,14 @@ def names(uri, given=None):
         ("/workspaces/other/x/workspaces/acme", NOTHING),
         ("/Workspaces/other/x/workspaces/acme", NOTHING),
         ("/orgs/workspaces/workspaces/other", NOTHING),
+        ("/v3/workspaces/list", NOTHING),
+        ("/v3/workspaces/acme/peers/list", ("acme", None, None)),
+        ("/v3/workspaces/acme/sessions/Se%61rch/?q=x", ("acme", None, None)),
+        ("/v3/workspaces/list/peers/list/list", ("list", "list", None)),
+        ("/v3/workspaces/acme/peers/listener", ("acme", "listener", None)),
+        ("/v3/Admin/workspaces/acme/quota", NOTHING),
+        (f"/files/private{OWN}", NOTHING),
+        ("/workspaces/admin/peers/admin/files", ("admin", "admin", None)),
     ],
 )
 def test_the_default_templates(uri, expected):
@@ -89,6 +98,10 @@ def test_templates_come_from_the_settings_and_the_first_wins(monkeypatch):
     assert names("/t/list") == names("/x/t/acme") == names(OWN) == NOTHING
     assert names("/t/list/x") == ("list", None, None)
     assert names("/t/acme/any/s1/bob/") == ("acme", "bob", "s1")
+
+
+def test_a_template_may_spell_a_prefix_that_the_default_stops_at():
+    assert names("/admin/acme/quota", ["/**/admin/{workspace}/**"]) == ("acme", None, None)
 
 
 @pytest.mark.parametrize(
@@ -184,6 +197,13 @@ def status(proxy, *request):
         return wire.ask(raw_request(*request))[0]
 
 
+def connections_to(port):
+    """The clients' ends of open connections."""
+    table = need(Path("/proc/net/tcp").exists() and Path("/proc/net/tcp"), "Linux's /proc")
+    rows = (line.split() for line in table.read_text().splitlines())
+    return [row[1] for row in rows if row[2].endswith(f":{port:04X}") and row[3] == "01"]
+
+
 class TestThroughTheDocumentedNginx:
     def test_an_old_key_reaches_the_service_under_its_new_name(self, proxied):
         ids, proxy, key = proxied
@@ -214,6 +234,20 @@ class TestThroughTheDocumentedNginx:
             assert status(proxy, "/v3/workspaces/acme/peers/bob", key, header) == 403
         for header in ("X-Idledger-Session-Uid: x", "X-Original-URL: /v3/keys"):
             assert status(proxy, OWN, key, header) == 403
+
+    def test_one_connection_serves_allows_and_denials(self, tmp_path):
+        url = f"sqlite:///{tmp_path}/ledger.db"
+        with (
+            world(url) as ids,
+            serving(url) as server,
+            upstream() as app,
+            nginx(tmp_path, server.port, app) as proxy,
+        ):
+            key = ids.mint("acme")
+            assert status(proxy, OWN, key) == 200
+            (first,) = connections_to(server.port)
+            assert [status(proxy, path, key) for path in [OWN, "/keys"] * 3] == [200, 403] * 3
+            assert connections_to(server.port) == [first]
 
     def test_without_the_ledger_nothing_passes(self, proxied, tmp_path):
         with upstream() as app, nginx(tmp_path, free_port(), app) as proxy:
