@@ -226,12 +226,13 @@ class Ledger(Reading, Recovery):
         self,
         source: formats.Source,
         *,
+        encoding: str = "utf-8",
         dry_run: bool = False,
         actor: str | None = None,
         progress: Callable[[int], None] | None = None,
     ) -> builtins.list[Applied]:
         """Run a batch from a CSV or JSON Lines file, or from rows, all or nothing."""
-        batch = formats.load(source)
+        batch = formats.load(source, encoding)
         with batch.own_rows():
             return self.execute_all(batch.commands, dry_run=dry_run, actor=actor, progress=progress)
 
