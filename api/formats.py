@@ -151,8 +151,10 @@ def _command(fields: Any) -> Command:
     get = fields.get
     to = get("to") if _FIELDS.issuperset(fields) else _to_among_other_fields(fields)
     op, workspace, release = get("op"), get("workspace"), get("release")
-    if op is None or workspace is None:
-        raise LedgerError("invalid", f"`{'op' if op is None else 'workspace'}` is missing")
+    if op is None:
+        raise LedgerError("invalid", "`op` is missing")
+    if workspace is None:
+        raise LedgerError("invalid", f"`workspace` is missing, and `op` is {quoted(op)}")
     address = Address.of(workspace, get("peer"), get("session"))
     release = False if release is None else release
     return Command(op, address, to, get("uid"), release, get("expected_version"), get("reason"))

@@ -47,7 +47,9 @@ class Command:
 
     def _check_create(self) -> None:
         (require_alias if self.happened_at else require_name)(self.address.reference)
-        if self.uid is not None and not (isinstance(self.uid, str) and is_uid(self.uid)):
+        if self.uid is not None and not isinstance(self.uid, str):
+            raise _invalid(f"give the uid as text, not as {quoted(self.uid)}")
+        if self.uid is not None and not is_uid(self.uid):
             raise _invalid(f"uid {quoted(self.uid)} is neither a 21-character nanoid nor a UUID")
         if self.expected_version is not None:
             raise _invalid("create takes no `expected_version`")

@@ -71,6 +71,8 @@ class Minter:
     def _sign(self, claims: dict[str, Any], now: float, expires_at: datetime | None) -> str:
         stamp: dict[str, Any] = {"t": f"{datetime.fromtimestamp(now, UTC):%Y-%m-%dT%H:%M:%SZ}"}
         if expires_at is not None:
+            if not isinstance(expires_at, datetime):
+                raise LedgerError("invalid", f"the expiry is a datetime, not {quoted(expires_at)}")
             stamp["exp"] = int(expires_at.replace(tzinfo=expires_at.tzinfo or UTC).timestamp())
             if stamp["exp"] <= now:
                 raise LedgerError("invalid", f"the expiry {expires_at.isoformat()} is in the past")

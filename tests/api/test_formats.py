@@ -122,6 +122,7 @@ def test_only_line_ends_part_json_lines():
         ("op,workspace,expected_version\ndelete,a,1.000", "row 2: `expected_version`"),
         ("op,workspace,to,into\nrename,a,b,c", "row 2: .* give one of them"),
         ("op,workspace\n,a", "row 2: `op` is missing"),
+        (CLEAN + "2 rows", "row 4: `workspace` is missing, and `op` is '2 rows'"),
         ("op,workspace\n\nmove,a", "row 3: unknown op 'move'"),
         ("op,workspace\nrename,a", "row 2: rename needs `to`"),
         ('[{"op": "create"}]', "JSON array"),

@@ -1,5 +1,7 @@
 """Given these commands, this command yields these events, or this refusal."""
 
+import uuid
+
 import pytest
 
 from idledger.ledger.commands import Command
@@ -217,6 +219,12 @@ def test_rule(ids, given, when, then):
         play(ids, when)
         assert [told(event) for event in logged_events(ids)[before:]] == then
         assert_equals_replay(ids)
+
+
+def test_a_uuid_is_given_as_text(ids):
+    with refused("invalid", "give the uid as text"):
+        ids.create("w", uid=uuid.UUID(UUID))
+    assert ids.create("w", uid=UUID).uid == UUID
 
 
 def test_generated_uids_are_nanoids_that_no_shell_takes_for_an_option():

@@ -80,6 +80,8 @@ def test_the_claims_that_are_minted(acme):
         ("invalid", {"workspace": "acme", "admin": True}),
         ("invalid", {"workspace": "acme", "peer": "alice", "support": "sam"}),
         ("invalid", {"workspace": "acme", "expires_at": datetime(2001, 1, 1, tzinfo=UTC)}),
+        ("invalid", {"workspace": "acme", "expires_at": "2030-01-01"}),
+        ("invalid", {"admin": True, "expires_at": timedelta(days=1)}),
         ("not_found", {"workspace": "acme", "peer": "nobody"}),
         ("deleted", {"workspace": "other"}),
         ("deleted", {"workspace": "other", "peer": "alice", "version": 1}),
