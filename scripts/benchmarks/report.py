@@ -7,12 +7,11 @@ from scripts.benchmarks.harness import Figure
 
 
 def line(figure: Figure) -> str:
-    against = f" against {figure.against} at {_spread(figure.theirs, figure.unit)}"
-    return (
-        f"{figure.database}: {figure.work}: {_spread(figure.ours, figure.unit)}"
-        + (f"{against}: {_ratio(figure)}" if figure.against else "")
-        + (f" (goal {_goal(figure)}{_verdict(figure)})" if figure.met is not None else "")
-    )
+    text = f"{figure.database}: {figure.work}: {_spread(figure.ours, figure.unit)}"
+    if figure.against:
+        theirs = _spread(figure.theirs, figure.unit)
+        text += f" against {figure.against} at {theirs}: {_ratio(figure)}"
+    return text if figure.met is None else f"{text} (goal {_goal(figure)}{_verdict(figure)})"
 
 
 def tables(figures: list[Figure]) -> str:

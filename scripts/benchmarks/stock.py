@@ -27,7 +27,7 @@ class Peer(Aggregate):
 
 
 class Stock:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, threads: int = 1) -> None:
         parts = make_url(url)
         postgres = parts.get_backend_name() == "postgresql"
         if postgres:
@@ -38,7 +38,7 @@ class Stock:
                 "POSTGRES_PORT": str(parts.port or 5432),
                 "POSTGRES_USER": parts.username,
                 "POSTGRES_PASSWORD": parts.password or "none",
-                "POSTGRES_POOL_SIZE": "33",
+                "POSTGRES_POOL_SIZE": str(threads),
                 "POSTGRES_ENABLE_DB_FUNCTIONS": "y",
             }
         else:
@@ -49,7 +49,9 @@ class Stock:
             }
         self.app = Application[UUID](env)
         self._store = self.app.factory.datastore
-        if not postgres:
+        if postgres:
+            self._store.pool.open(wait=True)  # So that no connecting is timed.
+        else:
             self._store.pool.max_overflow, self._store.pool.pool_timeout = 40, 60
         recorder = PostgresTrackingRecorder if postgres else SQLiteTrackingRecorder
         self._tracking = recorder(self._store)

@@ -61,7 +61,7 @@ def _ours(bench: Bench, database: str, callers: int, peers: int) -> float:
 
 def _stock(bench: Bench, database: str, callers: int, peers: int) -> float:
     """A lone caller projects its own events. A crowd leaves that to a follower, and never waits."""
-    with bench.database(database) as url, Stock(url) as stock:
+    with bench.database(database) as url, Stock(url, callers + 1) as stock:
         then = stock.project if callers == 1 else lambda *_: None
 
         def work(number: int) -> None:
