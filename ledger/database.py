@@ -1,6 +1,7 @@
 """Connections and transactions. Any failure of the database leaves here as `unavailable`."""
 
 import os
+import re
 import shutil
 import tempfile
 import weakref
@@ -16,6 +17,9 @@ from idledger.ledger.dialects import LOCK_PATIENCE, Dialect
 from idledger.ledger.dialects.sqlite import SQLite
 from idledger.ledger.errors import LedgerError, needs_replay
 from idledger.ledger.statements import Change, Rows, Statement
+
+# The tables that a replay brings back. An error about a column need not name its table.
+_REPLAYABLE = re.compile(r"\bidledger_(live_names|aliases|name_history|generation)|\bcolumn\b")
 
 
 class Connection:
@@ -154,7 +158,7 @@ class Database:
 
     def _unavailable(self, error: BaseException) -> LedgerError:
         cause = str(error).strip().partition("\n")[0]
-        if self.dialect.is_missing_table(error):
+        if self.dialect.is_missing_table(error) and _REPLAYABLE.search(cause):
             return needs_replay(f"the projections are missing or malformed ({cause})")
         return LedgerError("unavailable", f"the database failed: {cause}")
 

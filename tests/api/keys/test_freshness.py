@@ -10,8 +10,9 @@ import pytest
 from idledger.api import connect
 from idledger.api.keys import rules, verifier
 from idledger.projections import cache, resolver
+from idledger.projections.tables import LIVE
 from tests.servers import PATIENCE, wait_until
-from tests.support import SECRET, host_key, sql
+from tests.support import SECRET, host_key, refused, sql
 
 LEASE = 0.25
 
@@ -107,6 +108,15 @@ def test_damaged_projections_give_unavailable_and_no_guess(acme, elsewhere, time
     assert (decision.code, "idledger replay" in decision.message) == ("unavailable", True)
     acme.replay()
     assert elsewhere.check(stray, "acme", peer="carol").code == "out_of_scope"
+
+
+def test_a_replay_is_advised_only_for_a_table_that_it_brings_back(ids):
+    projections = {table.name for table in LIVE.all}
+    for table in (*projections, "idledger_snapshots", "idledger_events"):
+        sql(ids, f"DROP TABLE {table}")
+        with refused("unavailable", table) as caught:
+            sql(ids, f"SELECT * FROM {table}")
+        assert ("idledger replay" in caught.value.message) == (table in projections)
 
 
 def test_acheck_leaves_the_loop_free_shares_queries_and_survives_cancellation(acme, monkeypatch):
