@@ -53,6 +53,12 @@ def test_an_old_encoding_is_named_and_not_guessed(cli):
     assert cli.json("resolve acme --peer José")["id"] == "bob"
 
 
+def test_python_names_an_encoding_too(acme):
+    Path("sheet.txt").write_text("op\tworkspace\tto\nalias\tacme\tJosé\n", encoding="utf-16")
+    acme.apply("sheet.txt", encoding="utf-16")
+    assert acme.resolve("José").name == "acme"
+
+
 @pytest.mark.parametrize("path", ["missing.csv", "."])
 def test_a_file_that_cannot_be_read_makes_no_ledger(shell, path):
     assert f"cannot read {path}" in shell("apply", path, status=1).stderr
