@@ -111,7 +111,7 @@ class Checks:
         else:
             recalled = self._verifier.recall(asked)
             decision = recalled or await self._verifier.acheck(asked)
-        self._metrics.counter_for(decision, hit=recalled is not None)()
+        self._metrics.record(decision, hit=recalled is not None)
         if not decision:
             denial = _denying(decision)
             return await _send(send, denial.status_code, wire_form(denial))

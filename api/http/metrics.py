@@ -18,6 +18,8 @@ SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 """prometheus_client's own setting. With it, each worker keeps its figures in a file there."""
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_QUIET = 10
+"""Seconds between two lines about checks that could not be decided."""
 _METHODS = {"GET", "HEAD", "POST", "DELETE"}
 _PROBES = {"/healthz", "/readyz", "/metrics"}
 _log = logging.getLogger("idledger.http")
@@ -25,6 +27,7 @@ _log = logging.getLogger("idledger.http")
 
 class Metrics:
     def __init__(self) -> None:
+        self._quiet_until = 0.0
         self._registry = CollectorRegistry()
         checks = Counter(
             "idledger_checks",
@@ -58,6 +61,13 @@ class Metrics:
             "hit" if hit else "miss",
         )
         return count
+
+    def record(self, decision: Decision, *, hit: bool) -> None:
+        self.counter_for(decision, hit=hit)()
+        # A proxy hides the body of a 503, so its cause is seen only here.
+        if decision.code == "unavailable" and time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _QUIET
+            _log.warning("checks are failing", extra={"fields": {"cause": decision.message}})
 
     def text(self) -> bytes:
         if SHARED_FOLDER not in os.environ:

@@ -78,6 +78,13 @@ def test_a_remembered_allow_ends_when_it_should(acme, time):
         assert answer.headers["retry-after"] == "1"
 
 
+def test_an_outage_is_logged_once_with_its_cause(acme, caplog):
+    api = admin_client(acme)
+    sql(acme, "DROP TABLE idledger_aliases")
+    (cause,) = {api.get("/v1/check?workspace=new").json()["detail"] for _ in range(3)}
+    assert [r.fields for r in caplog.records if r.name == "idledger.http"] == [{"cause": cause}]
+
+
 def test_what_is_remembered_is_bounded(acme, monkeypatch):
     monkeypatch.setattr(check, "MOST_KEPT", 2000)  # Room for three.
     api = admin_client(acme)
