@@ -60,12 +60,16 @@ class Past:
         return self._select(where, scope, name, self.position)
 
     def holder(self, scope: str, reference: str) -> str | None:
-        """The uid of whoever had this name or uid."""
+        """The uid of whoever had this name or uid.
+
+        A uid means its own entity even where it was once the name of another, so that a caller
+        who is pinned to a workspace's uid never sees a different workspace.
+        """
+        for born in self._select("uid = $1 AND version = 1", reference):
+            if born.scope == scope:
+                return born.uid if born.position <= self.position else None
         turns = self.turns(scope, reference)
-        if turns and not isinstance(turns[-1], Released):
-            return turns[-1].uid
-        born = self._select("uid = $1 AND version = 1", reference)
-        return next((e.uid for e in born if e.scope == scope and e.position <= self.position), None)
+        return turns[-1].uid if turns and not isinstance(turns[-1], Released) else None
 
     def latest(self, uid: str, *types: str) -> AnyEvent | None:
         """The entity's last event of one of these types."""

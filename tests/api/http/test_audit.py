@@ -102,6 +102,18 @@ def test_a_confined_caller_learns_nothing_of_those_who_had_or_have_its_name(acme
         assert client.post("/v1/explain", json=body).status_code == 403
 
 
+def test_as_of_stays_in_the_workspace_whose_uid_was_once_the_name_of_another(acme):
+    uid = "3f2b8c1e-7d4a-4e69-9a55-0c1d2e3f4a5b"
+    acme.add_alias("other", name=uid)
+    then = acme.position()
+    acme.release("other", name=uid)
+    acme.create("new", uid=uid)
+    client = client_of(acme, acme.mint("new"))
+
+    for path in ("/v1/workspaces/new", "/v1/workspaces/new/peers/alice"):
+        assert client.get(path, params={"at": then}).status_code == 404
+
+
 def test_the_feed_resumes_and_a_wait_ends_empty(support):
     page = support.get("/v1/events?after=6").json()
     assert ([event["position"] for event in page["items"]], page["next"]) == ([7, 8], None)
