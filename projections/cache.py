@@ -25,7 +25,7 @@ from idledger.projections.resolver import Checkpoint, EntityFact, Found, NameFac
 T = TypeVar("T")
 Question = Callable[[Facts], T]
 
-MOST_KNOWN = 100_000
+MOST_KNOWN = 75_000
 MOST_UNKNOWN = 5_000
 """Unknown names have a bound of their own, so that a flood of them pushes no real name out."""
 MOST_BEHIND = 20_000

@@ -30,8 +30,8 @@ AsyncIsMember = Callable[[str, str], bool | Awaitable[bool]]
 Asked = tuple[str, str | None, str | None, str | None, bool]
 """A key, a workspace, a peer, a session, and whether admin is required."""
 
-MOST_KEYS = 30_000
-MOST_ALLOWS = 30_000
+MOST_KEYS = 25_000
+MOST_ALLOWS = 25_000
 
 
 class Verifier:

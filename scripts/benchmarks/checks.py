@@ -1,9 +1,11 @@
 """`check` in process."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 
 from idledger.api import Ledger, connect
-from scripts.benchmarks.harness import Bench, expect, seconds
+from scripts.benchmarks.harness import Bench, Figure, expect, seconds
 from scripts.benchmarks.plain_verifier import FourLookups, compare_strings
 from scripts.benchmarks.world import Holder, populate
 from tests.support import SECRET
@@ -20,10 +22,10 @@ def run(bench: Bench) -> None:
 def _run(bench: Bench, database: str, url: str, holders: list[Holder]) -> None:
     lookups = FourLookups(url, holders)
 
-    def on_new_verifier(warm_up: Callable[[Ledger], object], passes: int = 1) -> float:
+    def on_new_verifier(warm_up: Callable[[Ledger], object]) -> float:
         with connect(url, secret=SECRET) as ids:
             warm_up(ids)
-            return rate(ids, holders * passes)
+            return rate(ids, holders)
 
     def learn_names(ids: Ledger) -> None:
         admin = ids.mint(admin=True)
@@ -36,6 +38,10 @@ def _run(bench: Bench, database: str, url: str, holders: list[Holder]) -> None:
 
     with connect(url, secret=SECRET) as warm:
         rate(warm, holders)
+        for mine, other in pairwise(sorted(holders, key=lambda holder: holder.workspace)[:200]):
+            wrong = (other.name_key, mine.workspace, mine.peer)
+            expect(not warm.check(*wrong[:2], peer=mine.peer), "a sibling's key")
+            expect(not compare_strings(*wrong) and not lookups.on_driver(*wrong), "a peer allowed")
         bench.compare(
             f"`check`, known token, {len(holders):,} keys",
             database, lambda: rate(warm, holders * 20), PLAIN, plain, at_least=20,
@@ -44,16 +50,16 @@ def _run(bench: Bench, database: str, url: str, holders: list[Holder]) -> None:
         "`check`, new token, names cached",
         database, lambda: on_new_verifier(learn_names), PLAIN, plain, at_least=0.8, rounds=3,
     )  # fmt: skip
-    bench.compare(
-        "`check`, new token, peer's names not cached",
-        database,
-        lambda: on_new_verifier(lambda ids: None),
-        "the same with four SQL lookups",
-        lambda: _peer_rate(lookups.check, [(h.name_key, h.workspace, h.peer) for h in holders]),
-        at_least=2,
-        rounds=3,
-    )
-    lookups.engine.dispose()
+    asks = [(h.name_key, h.workspace, h.peer) for h in holders]
+    peers = {
+        "four SQL lookups through SQLAlchemy": partial(_peer_rate, lookups.through_core, asks),
+        "four SQL lookups on a bare cursor": partial(_peer_rate, lookups.on_driver, asks),
+    }
+    rates = bench.sample({"ours": lambda: on_new_verifier(lambda ids: None)} | peers, 3)
+    for peer in peers:
+        work = "`check`, new token, peer's names not cached"
+        bench.on_figure(Figure(work, database, "/s", rates["ours"], peer, rates[peer], 2))
+    lookups.close()
 
 
 def rate(ids: Ledger, holders: list[Holder]) -> float:

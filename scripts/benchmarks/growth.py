@@ -72,8 +72,13 @@ def run(bench: Bench) -> None:
 def _fill(grown: Grown) -> None:
     grown.ids.create("acme")
     rows = ({"op": "create", "workspace": "acme", "peer": peer_name(n)} for n in range(grown.peers))
-    while batch := list(islice(rows, 100_000)):
-        grown.ids.apply(batch)
+    renames = (
+        {"op": "rename", "workspace": "acme", "peer": peer_name(n), "to": f"renamed-{n}"}
+        for n in range(0, grown.peers, 5)
+    )
+    for part in (rows, renames):
+        while batch := list(islice(part, 100_000)):
+            grown.ids.apply(batch)
     with grown.ids.parts.database.connect() as connection:
         if connection.dialect.name == "postgresql":  # As autovacuum would have, at leisure.
             connection.allow(600)
@@ -106,11 +111,20 @@ def _history(grown: Grown) -> float:
 
 def _last_page(grown: Grown) -> float:
     cursor = cursor_for(sorted(map(peer_name, range(grown.peers)))[-90])
-    return _each(lambda _: grown.ids.list("acme", cursor=cursor).next is None, grown.some())
+
+    def is_last(_: str) -> bool:
+        page = grown.ids.list("acme", cursor=cursor)
+        return page.next is None and len(page) > 20
+
+    return _each(is_last, grown.some())
 
 
 def _start_up(grown: Grown) -> float:
-    return 1000 * idledger(grown.url, "resolve", "acme").seconds
+    def start(name: str) -> bool:
+        with connect(grown.url) as ids:
+            return ids.resolve("acme", peer=name).kind == "peer"
+
+    return _each(start, grown.some()[:20])
 
 
 _SCALING = {
@@ -118,7 +132,7 @@ _SCALING = {
     "History": _history,
     "Last page of a list": _last_page,
     "Rename": _rename,
-    "Start-up and one `resolve`": _start_up,
+    "`connect` and one `resolve`": _start_up,
 }
 
 
@@ -131,13 +145,15 @@ def _audit(bench: Bench, database: str, grown: Grown) -> None:
         for number in range(renames)
     )
     reads: dict[str, tuple[Callable[[str], object], int, float | None]] = {
-        "History": (lambda name: ids.history("acme", peer=name), 50, 20),
+        "History": (lambda name: ids.history("acme", peer=name)[0].name == name, 50, 20),
         "As of a time": (lambda name: ids.resolve("acme", peer=name, at=then).name == name, 50, 20),
-        "Search": (lambda name: ids.search(name[3:].upper()), 3, 250),
+        "Search": (lambda name: ids.search(name[3:].upper())[0].name == name, 3, 250),
         f"First page of a history of {renames:,} events": (
             lambda _: len(ids.history("acme", peer=uid, limit=100)) == 100, 3, 20,
         ),
-        f"Story of {renames:,} events": (lambda _: ids.story("acme", peer=uid), 1, None),
+        f"Story of {renames:,} events": (
+            lambda _: len(ids.story("acme", peer=uid).names) > renames, 1, None,
+        ),
     }  # fmt: skip
     for work, (read, times, goal) in reads.items():
         trial = partial(lambda read, times: _each(read, grown.some()[:times]), read, times)
@@ -157,7 +173,10 @@ def _recovery(bench: Bench, database: str, grown: Grown) -> None:
 
     def export() -> float:
         with tempfile.TemporaryDirectory() as folder:
-            return rate("export", Path(folder, "log.jsonl"))
+            per_second = rate("export", path := Path(folder, "log.jsonl"))
+            with path.open("rb") as lines:
+                expect(sum(1 for _ in lines) >= events, "the export's length")
+            return per_second
 
     with bench.database(database) as url, Stock(url) as stock:
         sample = bench.size(5000)  # Its rate is steady, and the whole log would take many minutes.
@@ -172,7 +191,7 @@ def _recovery(bench: Bench, database: str, grown: Grown) -> None:
         trials = {"replay": partial(rate, "replay"), "verify": partial(rate, "verify")}
         rates = bench.sample(trials | {"export": export, "stock": project}, 2)
     expect(grown.ids.resolve("acme", peer=peer_name(0)), "a name after replay")
-    peer, work = "stock per-event projection", f"Replay of {events:,} events"
+    peer, work = f"stock per-event projection (on {sample:,})", f"Replay of {events:,} events"
     bench.on_figure(Figure(work, database, "/s", rates["replay"], peer, rates["stock"], 30))
     for name in ("verify", "export"):
         figure = Figure(

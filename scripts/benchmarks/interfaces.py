@@ -51,6 +51,10 @@ def _tour(client: httpx.Client, holders: list[Holder]) -> dict[str, list[float]]
             "GET E": (peer, None),
             "GET E, as of a time": (f"{peer}?at=2999-01-01T00:00:00Z", None),
             "GET E/history": (f"{peer}/history", None),
+            "GET E/story": (f"{peer}/story", None),
+            "GET /v1/resolve": (f"/v1/resolve?workspace={holder.workspace}&peer={name}", None),
+            "GET /v1/names": (f"/v1/names?workspace={holder.workspace}&peer={name}", None),
+            "GET /v1/forward-auth": ("/v1/forward-auth", None),
             "GET …/peers, 100 items": (peers, None),
             "GET /v1/events, 100 items": ("/v1/events", None),
             "GET /v1/search": (f"/v1/search?q={name}", None),
@@ -61,6 +65,7 @@ def _tour(client: httpx.Client, holders: list[Holder]) -> dict[str, list[float]]
             "GET /readyz": ("/readyz", None),
             "GET /metrics": ("/metrics", None),
         }
+        client.headers["X-Original-URI"] = peer
         for route, (path, body) in calls.items():
             call = partial(_call, client, route.split()[0], path, body)
             times.setdefault(route, []).append(1000 * seconds(call))
@@ -79,4 +84,10 @@ def _commands(holder: Holder) -> dict[str, object]:
         "check": lambda: ("check", holder.key, *peer),
         "rename": lambda: ("rename", *peer, "--to", f"cli-{next(_numbers)}"),
         "history": lambda: ("history", *peer),
+        "create": lambda: ("create", holder.workspace, "--peer", f"cli-{next(_numbers)}"),
+        "resolve": lambda: ("resolve", *peer),
+        "list": lambda: ("list", holder.workspace),
+        "search": lambda: ("search", holder.first_name),
+        "mint": lambda: ("mint", *peer),
+        "explain": lambda: ("explain", holder.key, *peer),
     }

@@ -42,7 +42,7 @@ _UID = sa.select(names.c.uid).where(
 
 
 class FourLookups:
-    """One pooled connection for the four, in autocommit, with prepared statements."""
+    """In autocommit, with prepared statements: from a pool, or on one cursor that stays open."""
 
     def __init__(self, url: str, holders: list[Holder]) -> None:
         url = url.replace("postgresql://", "postgresql+psycopg://")
@@ -55,16 +55,37 @@ class FourLookups:
             connection.execute(names.insert(), [dict(zip(columns, r, strict=True)) for r in rows])
             connection.exec_driver_sql("ANALYZE plain_names")
             connection.commit()
+        self._held = self.engine.raw_connection()
+        self._cursor = self._held.cursor()
+        mark = "?" if self.engine.name == "sqlite" else "%s"
+        self._sql = f"SELECT uid FROM plain_names WHERE scope = {mark} AND name = {mark}"
 
-    def check(self, key: str, workspace: str, peer: str) -> bool:
-        claims = claims_of(key)
+    def through_core(self, key: str, workspace: str, peer: str) -> bool:
         with self.engine.connect() as connection:
+            return _look_up(
+                lambda scope, name: connection.scalar(_UID, {"scope": scope, "name": name}),
+                key, workspace, peer,
+            )  # fmt: skip
 
-            def uid(scope: str | None, name: str | None) -> str | None:
-                return connection.scalar(_UID, {"scope": scope, "name": name})
+    def on_driver(self, key: str, workspace: str, peer: str) -> bool:
+        return _look_up(self._uid, key, workspace, peer)
 
-            own, asked = uid("", claims.w), uid("", workspace)
-            return own is not None and own == asked and uid(own, claims.p) == uid(asked, peer)
+    def _uid(self, scope: str, name: str | None) -> str | None:
+        row = self._cursor.execute(self._sql, (scope, name)).fetchone()
+        return row and row[0]
+
+    def close(self) -> None:
+        self._held.close()
+        self.engine.dispose()
+
+
+def _look_up(uid, key: str, workspace: str, peer: str) -> bool:
+    claims = claims_of(key)
+    own, asked = uid("", claims.w), uid("", workspace)
+    if own is None or own != asked:
+        return False
+    own = uid(own, claims.p)
+    return own is not None and own == uid(asked, peer)
 
 
 app = FastAPI()
@@ -75,8 +96,11 @@ async def guard(
     peer: str,
     credentials: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())],
 ) -> None:
-    if not compare_strings(credentials.credentials, workspace, peer):
-        raise HTTPException(403)
+    try:
+        if not compare_strings(credentials.credentials, workspace, peer):
+            raise HTTPException(403)
+    except jwt.PyJWTError:
+        raise HTTPException(401) from None
 
 
 @app.get("/v1/check", dependencies=[Depends(guard)])

@@ -16,9 +16,9 @@ import httpx
 
 from idledger.api import Ledger, connect
 from scripts.benchmarks import wrk
-from scripts.benchmarks.gateways import GATEWAYS, Gateway, check
+from scripts.benchmarks.gateways import GATEWAYS, check
 from scripts.benchmarks.harness import Bench, Figure, expect
-from scripts.benchmarks.processes import CORES, on_core, peak_megabytes, pinned
+from scripts.benchmarks.processes import CORES, cpu_seconds, on_core, peak_megabytes, pinned
 from scripts.benchmarks.world import Holder, populate
 from tests.postgres import free_port
 from tests.servers import listening, serving
@@ -37,7 +37,7 @@ def run(bench: Bench) -> None:
             holders = populate(ids, bench.size(10_000))
             with _serving(url, holders, CORES[0]) as (port, pid):
                 ours = partial(wrk.rate, port, [check(h, h.key) for h in holders], _seconds(bench))
-                _race(bench, database, ours, holders)
+                _race(bench, database, ours, pid, holders)
                 _under_writes(bench, database, ours, ids, holders)
                 if database == "PostgreSQL":
                     _under_flood(bench, database, ids, port, pid, holders)
@@ -55,32 +55,42 @@ def _serving(
 ) -> Iterator[tuple[int, int]]:
     with serving(url, workers=workers, prefix=pinned(core, ())) as server:
         port = server.port
-        _require_sound(port, lambda holder: check(holder, holder.key), holders)
-        for _ in range(1 + len(holders) // 4000):  # Until each worker has seen each key.
+        _require_sound(port, lambda holder: check(holder, holder.key), holders, with_uid=True)
+        for _ in range(3):  # Until each worker has seen each key.
             wrk.rate(port, [check(h, h.key) for h in holders], workers)
         yield port, server.process.pid
 
 
-def _require_sound(port: int, request, holders: list[Holder]) -> None:
-    """A server that allowed everything would pass the timed load too."""
-    mine, stranger = holders[:2]
-    keys = {name: getattr(stranger, name) for name in ("key", "plain_key", "name_key")}
-    forged = {name: getattr(mine, name)[:-4] + "AAAA" for name in keys}
-    for wrong in (keys, forged):
-        path, key, body = request(mine._replace(**wrong))
-        answer = httpx.request(
-            "POST" if body else "GET",
-            f"http://127.0.0.1:{port}{path}",
-            headers={"Authorization": f"Bearer {key}".strip()},
-            content=body,
-            timeout=60,
-        )
-        expect(answer.status_code != 200 or "true" not in answer.text, "a wrong key was allowed")
+def _require_sound(port: int, request, holders: list[Holder], *, with_uid: bool = False) -> None:
+    """wrk cannot pair answers with requests, and a server that allowed everything would pass it."""
+    fields = ("key", "plain_key", "name_key")
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client:
+
+        def ask(holder: Holder) -> httpx.Response:
+            path, key, body = request(holder)
+            headers = {"Authorization": f"Bearer {key}".strip()}
+            return client.request("POST" if body else "GET", path, headers=headers, content=body)
+
+        for mine in holders[:50]:
+            expect((mine.uid if with_uid else "true") in ask(mine).text, "a good key")
+            sibling = next(h for h in holders if h.workspace == mine.workspace and h is not mine)
+            borrowed = {name: getattr(sibling, name) for name in fields}
+            forged = {name: getattr(mine, name)[:-8] + "A" * 8 for name in fields}
+            for wrong in (borrowed, forged):
+                answer = ask(mine._replace(**wrong))
+                expect(answer.status_code in (401, 403) or answer.json() is False, "a wrong key")
 
 
-def _race(bench: Bench, database: str, ours, holders: list[Holder]) -> None:
-    present: list[Gateway] = []
-    trials, race_traced = {"ours": ours}, None
+def _race(bench: Bench, database: str, ours, pid: int, holders: list[Holder]) -> None:
+    """First as clients that repeat themselves, then as a proxy that stamps each request."""
+    goals, loads, busy = {}, {"idledger": (ours, pid)}, []
+
+    def trial(load, pid: int, traced: bool) -> float:
+        before = cpu_seconds(pid)
+        rate = load(traced=traced)
+        busy.append(100 * (cpu_seconds(pid) - before) / _seconds(bench))
+        return rate
+
     with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
         for gateway in GATEWAYS:
             if not shutil.which(gateway.program):
@@ -88,21 +98,18 @@ def _race(bench: Bench, database: str, ours, holders: list[Holder]) -> None:
                 continue
             port = free_port()
             command = pinned(CORES[0], gateway.command(Path(folder), port, holders))
-            servers.enter_context(listening(command, port))
+            server = servers.enter_context(listening(command, port))
             _require_sound(port, gateway.request, holders)
-            requests = [gateway.request(holder) for holder in holders]
-            trials[gateway.name] = partial(wrk.rate, port, requests, _seconds(bench))
-            trials[gateway.name]()
-            present.append(gateway)
-            if gateway.program == "haproxy":
-                traced = [partial(trial, traced=True) for trial in (ours, trials[gateway.name])]
-                work, peer = f"{WORK}, a new request id each time", gateway.name
-                race_traced = partial(bench.compare, work, database, traced[0], peer, traced[1])
-        rates = bench.sample(trials)
-        for name, _, goal, *_ in present:
-            bench.on_figure(Figure(WORK, database, "/s", rates["ours"], name, rates[name], goal))
-        if race_traced:
-            race_traced(at_least=1, rounds=3)
+            load = partial(wrk.rate, port, list(map(gateway.request, holders)), _seconds(bench))
+            load()
+            loads[gateway.name], goals[gateway.name] = (load, server.process.pid), gateway.goal
+        for traced, work in ((False, WORK), (True, f"{WORK}, a new request id each time")):
+            rates = bench.sample({n: partial(trial, *it, traced) for n, it in loads.items()}, 3)
+            for name, goal in goals.items():
+                mine = rates["idledger"]
+                bench.on_figure(Figure(work, database, "/s", mine, name, rates[name], goal))
+    work = "The least that any of those servers used of its core"  # Else wrk was the limit.
+    bench.on_figure(Figure(work, database, "%", [min(busy, default=0)]))
 
 
 def _under_writes(bench: Bench, database: str, ours, ids: Ledger, holders: list[Holder]) -> None:

@@ -25,6 +25,13 @@ def run(bench: Bench) -> None:
                 partial(_stock, bench, database, callers, peers),
                 at_least=goal,
             )
+        bench.measure(
+            f"Stock eventsourcing, {CROWD} threads, no projection",
+            database,
+            partial(_stock, bench, database, CROWD, bench.size(1600), projected=False),
+            unit="/s",
+            rounds=2,
+        )
         count = bench.size(100_000)
         bench.compare(
             f"`apply`, {count:,} commands",
@@ -59,7 +66,7 @@ def _ours(bench: Bench, database: str, callers: int, peers: int) -> float:
         return 2 * peers / seconds(lambda: _among(callers, peers, work))
 
 
-def _stock(bench: Bench, database: str, callers: int, peers: int) -> float:
+def _stock(bench: Bench, database: str, callers: int, peers: int, projected: bool = True) -> float:
     """A lone caller projects its own events. A crowd leaves that to a follower, and never waits."""
     with bench.database(database) as url, Stock(url, callers + 1) as stock:
         then = stock.project if callers == 1 else lambda *_: None
@@ -69,7 +76,7 @@ def _stock(bench: Bench, database: str, callers: int, peers: int) -> float:
             expect(stock.rename(uid, f"new-{number}", then) == f"new-{number}", "a stock rename")
 
         def follow() -> None:
-            while callers > 1 and stock.projected < 2 * peers:
+            while projected and callers > 1 and stock.projected < 2 * peers:
                 if not stock.follow():
                     time.sleep(0.005)
 
@@ -80,7 +87,7 @@ def _stock(bench: Bench, database: str, callers: int, peers: int) -> float:
                 following.result()
 
         took = seconds(both)
-        expect(stock.names() == 2 * peers, "the stock projection")
+        expect(stock.names() == (2 * peers if projected else 0), "the stock projection")
         return 2 * peers / took
 
 

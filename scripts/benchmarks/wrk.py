@@ -18,12 +18,15 @@ function init(args)
       and wrk.format("GET", path, {Authorization = "Bearer " .. key})
       or wrk.format("POST", path, {}, body)
   end
+  run = os.time() .. "-"
   allow, traced, wrong = args[2] == "allow", args[3] == "traced", 0
 end
 function request()
   turn = turn + 1
   local next = requests[turn % #requests + 1]
-  return traced and next:sub(1, -3) .. "X-Request-Id: " .. turn .. "\\r\\n\\r\\n" or next
+  if not traced then return next end
+  local line = next:find("\\n", 1, true)
+  return next:sub(1, line) .. "X-Request-Id: " .. run .. turn .. next:sub(line - 1)
 end
 function response(status, headers, body)
   local allowed = status == 200 and body:find("true", 1, true)
@@ -50,7 +53,7 @@ def rate(
     traced: bool = False,
     connections: int = 32,
 ) -> float:
-    """With `traced`, each GET has a request id, so that no two have the same bytes."""
+    """With `traced`, each request has a request id, so that no two have the same bytes."""
     with tempfile.TemporaryDirectory() as folder:
         script, listing = Path(folder, "load.lua"), Path(folder, "requests")
         script.write_text(_SCRIPT)
