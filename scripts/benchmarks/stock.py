@@ -27,7 +27,7 @@ class Peer(Aggregate):
 
 
 class Stock:
-    def __init__(self, url: str, threads: int = 1) -> None:
+    def __init__(self, url: str, writers: int = 1) -> None:
         parts = make_url(url)
         postgres = parts.get_backend_name() == "postgresql"
         if postgres:
@@ -38,8 +38,9 @@ class Stock:
                 "POSTGRES_PORT": str(parts.port or 5432),
                 "POSTGRES_USER": parts.username,
                 "POSTGRES_PASSWORD": parts.password or "none",
-                "POSTGRES_POOL_SIZE": str(threads),
-                "POSTGRES_ENABLE_DB_FUNCTIONS": "y",
+                "POSTGRES_POOL_SIZE": str(writers + 1),
+                # Quicker, but takes no lock: with several writers its follower skips events.
+                "POSTGRES_ENABLE_DB_FUNCTIONS": "y" if writers == 1 else "n",
             }
         else:
             env = {

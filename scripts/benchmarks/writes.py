@@ -68,7 +68,7 @@ def _ours(bench: Bench, database: str, callers: int, peers: int) -> float:
 
 def _stock(bench: Bench, database: str, callers: int, peers: int, projected: bool = True) -> float:
     """A lone caller projects its own events. A crowd leaves that to a follower, and never waits."""
-    with bench.database(database) as url, Stock(url, callers + 1) as stock:
+    with bench.database(database) as url, Stock(url, callers) as stock:
         then = stock.project if callers == 1 else lambda *_: None
 
         def work(number: int) -> None:
@@ -91,10 +91,10 @@ def _stock(bench: Bench, database: str, callers: int, peers: int, projected: boo
         return 2 * peers / took
 
 
-def batch_rows(count: int, prefix: str = "") -> Iterator[dict[str, str]]:
+def batch_rows(count: int) -> Iterator[dict[str, str]]:
     """Workspaces of a thousand commands each: four creates to one rename."""
     for number in range(count):
-        workspace, step = f"{prefix}team-{number // 1000}", number % 1000
+        workspace, step = f"team-{number // 1000}", number % 1000
         if step == 0:
             yield {"op": "create", "workspace": workspace}
         elif step % 5:
