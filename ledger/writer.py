@@ -79,8 +79,8 @@ class Store(Protocol):
 class Host(Protocol):
     """The application whose own rows follow the log."""
 
-    def write(self, call: Call) -> Receipt | None:
-        """None if the host has been detached."""
+    def write(self, call: Call, *, dry_run: bool = False) -> Receipt | None:
+        """None if the host has been detached. A dry run changes its rows and rolls back."""
 
     def hear(self, *, briefly: bool = False) -> None:
         """Record what the host has done by itself. `briefly` may leave a backlog of creates."""
@@ -139,8 +139,11 @@ class Writer:
     def rehearse(self, call: Call) -> Receipt:
         """Decide as `write` would, and store nothing."""
         self._hear_host()
+        call = replace(call, waited_for=math.inf)
+        if self._hosted and (receipt := self._host().write(call, dry_run=True)):
+            return receipt
         with self._database.snapshot() as connection:
-            return Receipt(self.foresee(connection, replace(call, waited_for=math.inf))[1])
+            return Receipt(self.foresee(connection, call)[1])
 
     def preview(self, command: Command) -> Preview:
         self._hear_host()

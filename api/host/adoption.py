@@ -47,6 +47,7 @@ def look(url: str, host_map: HostMap) -> Survey:
         raise store.not_postgresql()
     with closing(Database(url, create=False)) as database, database.snapshot() as connection:
         connection.allow(sql.LONGEST_STATEMENT)
+        sql.require_all_rows(connection)
         with sql.in_host():
             return survey(connection, Layout(connection, with_schema(connection, host_map), {}))
 

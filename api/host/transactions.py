@@ -43,6 +43,7 @@ def giving_way(database: Database, work: Callable[[Connection], T]) -> T:
         with database.transaction(lock=False) as connection:
             connection.allow(sql.LONGEST_STATEMENT)
             sql.wait_for_locks(connection, sql.BRIEF_WAIT)
+            sql.require_all_rows(connection)
             with sql.in_host():
                 return work(connection)
 

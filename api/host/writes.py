@@ -26,6 +26,13 @@ RACES = 3
 """Times that a command is tried before a broken constraint is taken for the host's answer."""
 
 
+class _Rehearsed(Exception):
+    """Rolls back a dry run that the host has accepted."""
+
+    def __init__(self, outcomes: list[Outcome]) -> None:
+        self.receipt = Receipt(outcomes)
+
+
 class HostWrites:
     def __init__(self, database: Database, writer: Writer) -> None:
         self._database = database
@@ -34,15 +41,18 @@ class HostWrites:
     def hear(self, *, briefly: bool = False) -> None:
         hearing.hear(self._database, self._writer, briefly=briefly)
 
-    def write(self, call: Call) -> Receipt | None:
+    def write(self, call: Call, *, dry_run: bool = False) -> Receipt | None:
         races: list[str] = []
 
         def attempt() -> Receipt | None:
             self.hear()
-            work = partial(self._write, call, races)
+            work = partial(self._write, call, races, dry_run)
             return self._writer.transact(work, len(call.commands), lock=False)
 
-        return patiently(attempt)
+        try:
+            return patiently(attempt)
+        except _Rehearsed as rehearsed:
+            return rehearsed.receipt
 
     def annotate(self, preview: Preview, events: Sequence[Event]) -> Preview:
         with self._database.snapshot() as connection:
@@ -54,7 +64,7 @@ class HostWrites:
             return Carrier(connection, adopted, workspaces).annotate(preview, events[0])
 
     def _write(
-        self, call: Call, races: list[str], connection: Connection, record: Store
+        self, call: Call, races: list[str], dry_run: bool, connection: Connection, record: Store
     ) -> Receipt | None:
         references = {command.address.workspace for command in call.commands}
         locked = _workspaces(connection, references)
@@ -72,14 +82,15 @@ class HostWrites:
         created = {event.uid for event in events if isinstance(event, Created)}
         if not {o.workspace.uid for o in foreseen} - created <= locked.keys() & workspaces.keys():
             raise Overtaken
-        if not events:
-            return self._confirm(connection, record, call, foreseen)
-        carrier = Carrier(connection, adopted, workspaces)
-        pinned = list(map(partial(_with_uid, carrier), call.commands, foreseen))
-        call = replace(call, commands=pinned)
-        if any(c.uid and c.uid != o.entity.uid for c, o in zip(pinned, foreseen, strict=True)):
-            _, foreseen, events = self._writer.foresee(connection, replace(call, progress=None))
-        _carry(connection, carrier, events, races)
+        if events:
+            carrier = Carrier(connection, adopted, workspaces)
+            pinned = list(map(partial(_with_uid, carrier), call.commands, foreseen))
+            call = replace(call, commands=pinned)
+            if any(c.uid and c.uid != o.entity.uid for c, o in zip(pinned, foreseen, strict=True)):
+                _, foreseen, events = self._writer.foresee(connection, replace(call, progress=None))
+            _carry(connection, carrier, events, races)
+        if dry_run:
+            raise _Rehearsed(foreseen)
         receipt = self._confirm(connection, record, call, foreseen)
         if deletes := {event.workspace_uid for event in events if isinstance(event, Deleted)}:
             journal.sweep(connection, deletes)

@@ -15,7 +15,7 @@ from idledger.projections.host import entities, journal, renaming, store, unmerg
 from idledger.projections.host.entities import Locked, Newcomer
 from idledger.projections.host.layout import Layout
 from idledger.projections.host.merging import Merger
-from idledger.projections.host.sql import BRIEF_WAIT, carrying, wait_for_locks
+from idledger.projections.host.sql import BRIEF_WAIT, carrying, require_all_rows, wait_for_locks
 
 
 class NoRow(LedgerError):
@@ -30,6 +30,7 @@ class Carrier:
         self, connection: Connection, adopted: store.Adopted, workspaces: Mapping[str, str]
     ) -> None:
         """`workspaces` gives, by uid, the names that they have before the events."""
+        require_all_rows(connection)
         self._connection = connection
         self._refusal = adopted.settings.get(store.REFUSAL)
         self._workspaces = dict(workspaces)

@@ -84,6 +84,12 @@ def _relation(table: str) -> str:
 
 
 _TABLES = f"""
+    WITH RECURSIVE reached (oid) AS (
+        SELECT t.oid FROM pg_class t JOIN pg_namespace n ON n.oid = t.relnamespace
+        WHERE t.relkind IN ('r', 'p') AND (n.nspname = $1 OR n.nspname = ANY($2))
+        UNION
+        SELECT conrelid FROM pg_constraint JOIN reached ON reached.oid = confrelid
+    )
     SELECT {_relation("t.oid")}, n.nspname, t.relname, t.relkind = 'p',
         (SELECT json_agg(json_build_array(attname, format_type(atttypid, atttypmod),
                     atthasdef OR attidentity <> '', attgenerated <> '', NOT attnotnull)
@@ -106,15 +112,13 @@ _TABLES = f"""
          FROM pg_constraint c WHERE conrelid = t.oid AND contype = 'f' AND conparentid = 0)
     FROM pg_class t JOIN pg_namespace n ON n.oid = t.relnamespace
     WHERE t.relkind IN ('r', 'p') AND NOT t.relispartition AND NOT starts_with(t.relname, '{OURS}')
-      AND (n.nspname = $1 OR n.nspname = ANY($2) OR t.oid IN (
-          SELECT conrelid FROM pg_constraint JOIN pg_class p ON p.oid = confrelid
-          JOIN pg_namespace s ON s.oid = p.relnamespace WHERE s.nspname = $1))
+      AND t.oid IN (SELECT oid FROM reached)
     ORDER BY 1
 """
 
 
 def reflect(connection: Connection, schema: str, others: list[str]) -> dict[str, Table]:
-    """The tables of these schemas, and those elsewhere that refer to the first."""
+    """The tables of these schemas, and those elsewhere that refer to them, however indirectly."""
     rows = connection.query(_TABLES, schema, others)
     return {
         relation: Table(

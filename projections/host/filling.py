@@ -29,11 +29,11 @@ class Filterable(NamedTuple):
 
     def name_in(self, row: str) -> str:
         """SQL for the name, which is null unless the JSON has text there."""
-        value = f"{row}.{quote(self.column)}::jsonb #> {json_path(self.path)}"
+        value = f"{self._document(row)} #> {json_path(self.path)}"
         return f"CASE WHEN jsonb_typeof({value}) = 'string' THEN {value} #>> '{{}}' END"
 
     def uid_in(self, row: str) -> str:
-        return f"({row}.{quote(self.column)}::jsonb #>> {json_path(self.uid_path)})"
+        return f"({self._document(row)} #>> {json_path(self.uid_path)})"
 
     def with_uid(self, document: str, uid: str) -> str:
         """SQL for the document with this uid, or as it is if the uid is null."""
@@ -45,6 +45,9 @@ class Filterable(NamedTuple):
     def workspace_in(self, row: str) -> str | None:
         column = self.reference.workspace
         return f"{row}.{quote(column)}" if column and self.kind != "workspace" else None
+
+    def _document(self, row: str) -> str:
+        return f"idledger_jsonb({row}.{quote(self.column)})"
 
 
 def uid_name(name: str) -> str:

@@ -26,6 +26,18 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE _kind WHEN 'workspace' THEN 'workspaces' ELSE _workspace_uid || '/' || _kind || 's' END
 $$;
 
+-- A json column takes text that PostgreSQL cannot look into, such as an escaped NUL. That is null.
+CREATE OR REPLACE FUNCTION idledger_jsonb(_document json) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN _document::jsonb;
+EXCEPTION WHEN data_exception THEN
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION idledger_jsonb(_document jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE PARALLEL SAFE AS 'SELECT _document';
+
 -- Who held a name at that time. Without a time, its owner if it has only ever had one.
 CREATE OR REPLACE FUNCTION idledger_owner(_scope text, _name text, _at timestamptz) RETURNS text
 LANGUAGE plpgsql STABLE AS $$

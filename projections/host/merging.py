@@ -52,19 +52,16 @@ class Merger:
         self._mentions: set[str] = set()
 
     def count(self) -> dict[str, int]:
-        """By table, the rows that name the peer."""
-        conditions = {
-            relation: [renaming.holding(columns, self._workspace, self._peer)]
-            for relation, columns in self._layout.columns_of("peer").items()
-        }
+        """By table, the rows that name the peer, or refer to its own row."""
+        conditions = self._referring()
         counts = {
             relation: self._connection.query(
                 f"SELECT count(*) FROM {self._layout.tables[relation].sql} t WHERE {where}"
             )[0][0]
-            for relation, (where,) in conditions.items()
+            for relation, where in conditions.items()
         }
         for table, where, change in self._embedded():
-            counted = conditions.get(table.relation, ["false"])[0]
+            counted = conditions.get(table.relation, "false")
             found = rows.read(
                 self._connection, table, f"{where} AND {counted} IS NOT TRUE", lock=rows.UNLOCKED
             )
@@ -82,14 +79,25 @@ class Merger:
             if bulk_key(self._layout, table):
                 bulk.append((table, columns))
             else:
-                where = renaming.holding(columns, self._workspace, self._peer)
-                motions.append(Motion(table, where, partial(self._repointed, columns)))
+                motions.append(self._repointing(table, columns))
         self._move(motions, bulk)
         self._connection.query(
             "UPDATE idledger_host_merges SET mentions = $2 WHERE id = $1",
             self._merge,
             sorted(self._mentions | {peer_id, into_id}),
         )
+
+    def _referring(self) -> dict[str, str]:
+        layout, names = self._layout, (self._workspace, self._peer)
+        peers, name = layout.entity_table("peer"), layout.entity_name("peer")
+        tests = {r: [renaming.holding(c, *names)] for r, c in layout.columns_of("peer").items()}
+        for key in layout.foreign_keys:
+            if key.parent == peers.relation and name.name not in key.parent_columns:
+                tests.setdefault(key.child, []).append(
+                    f"({listed(key.columns, 't')}) = (SELECT {listed(key.parent_columns, 't')} "
+                    f"FROM {peers.sql} t WHERE {name.holds(*names)})"
+                )
+        return {relation: f"({' OR '.join(found)})" for relation, found in tests.items()}
 
     def _embedded(self) -> list[Motion]:
         spelling = embedded.replacing("peer", self._peer, self._into)
@@ -103,13 +111,22 @@ class Merger:
             if (where := embedded.holding(reference, "peer", self._workspace, self._peer))
         ]
 
-    def _repointed(self, columns: list[NameColumn], values: Values) -> Values:
-        return values | {
-            column.name: self._into
-            for column in columns
-            if values[column.name] == self._peer
-            and (column.workspace is None or values[column.workspace] == self._workspace)
-        }
+    def _repointing(self, table: Table, columns: list[NameColumn]) -> Motion:
+        # The database says which values are the peer's name: in citext, `Bob` is too.
+        spellings = {}
+        for column in columns:
+            parts = [part for part in (column.name, column.workspace) if part]
+            found = self._connection.query(
+                f"SELECT DISTINCT jsonb_build_array({listed(parts, 't')}) FROM {table.sql} t "
+                f"WHERE {column.holds(self._workspace, self._peer)}"
+            )
+            spellings[column.name] = parts, {dumps(values) for (values,) in found}
+
+        def change(values: Values) -> Values:
+            held = (c for c, (parts, found) in spellings.items() if key_of(parts, values) in found)
+            return values | dict.fromkeys(held, self._into)
+
+        return Motion(table, renaming.holding(columns, self._workspace, self._peer), change)
 
     def _move(
         self, motions: list[Motion], bulk: list[tuple[Table, list[NameColumn]]] | None = None
@@ -117,12 +134,10 @@ class Merger:
         """One step. Rows that refer by id to a row that goes are moved in steps before it."""
         plans = list(map(self._plan, motions))
         followers = [
-            follow(self._layout.tables[key.child], key, plan)
+            follow(self._layout.tables[key.child], key, folded)
             for plan in plans
             for key in self._layout.foreign_keys
-            if plan.folded
-            and key.parent == plan.table.relation
-            and not self._layout.is_by_name(key)
+            if key.parent == plan.table.relation and (folded := self._stranding(key, plan))
         ]
         for follower in followers:
             self._move([follower])
@@ -137,6 +152,18 @@ class Merger:
         for table, columns in bulk or ():
             writes.statements += self._in_bulk(table, columns)
         writes.run(self._connection)
+
+    def _stranding(self, key: ForeignKey, plan: Plan) -> list[tuple[Row, Row]]:
+        """The folds after which new names alone would not lead this key to the row that stays."""
+        names = self._layout.names.get(key.parent, {})
+        return [
+            (row, holder)
+            for row, holder in plan.folded
+            if any(
+                (row.new if column in names else row.values).get(column) != holder.new.get(column)
+                for column in key.parent_columns
+            )
+        ]
 
     def _plan(self, motion: Motion) -> Plan:
         table = motion.table
@@ -217,16 +244,16 @@ class Merger:
         ]
 
 
-def follow(child: Table, key: ForeignKey, plan: Plan) -> Motion:
+def follow(child: Table, key: ForeignKey, folded: list[tuple[Row, Row]]) -> Motion:
     """Lead the rows that refer by this key to a row that goes, to the row that stays."""
 
     def as_child(values: Values) -> Values:
         return {c: values[p] for c, p in zip(key.columns, key.parent_columns, strict=True)}
 
-    olds = [as_child(row.values) for row, _ in plan.folded]
+    olds = [as_child(row.values) for row, _ in folded]
     moves = {
         key_of(key.columns, old): as_child(holder.new)
-        for old, (_, holder) in zip(olds, plan.folded, strict=True)
+        for old, (_, holder) in zip(olds, folded, strict=True)
     }
     given = rows.recordset(child, key.columns, f"{literal(dumps(olds))}::jsonb")
     where = f"({listed(key.columns, 't')}) IN (SELECT * FROM {given})"

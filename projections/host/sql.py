@@ -58,6 +58,11 @@ def carrying(connection: Connection, what: Literal["names", "rows"]) -> None:
     connection.query(f"SET LOCAL {CARRYING} = '{what}'")
 
 
+def require_all_rows(connection: Connection) -> None:
+    """Fail where a policy would hide rows, since a cascade would still delete them."""
+    connection.query("SET LOCAL row_security = off")
+
+
 def wait_for_locks(connection: Connection, seconds: float) -> None:
     connection.query(f"SET LOCAL lock_timeout = {round(seconds * 1000)}")
 

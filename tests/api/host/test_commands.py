@@ -100,10 +100,15 @@ def test_a_batch_carries_each_command_in_the_names_of_its_moment(chat, ids):
         Command("merge", Address.of("acme", "bob"), "alice"),
     ]
     before = chat.dump()
-    with refused("invalid", "people_name_check"):
-        ids.execute_all([*batch, Command("create", Address.of("acme", "forbidden"))])
-    assert chat.dump() == before
-    ids.execute_all(batch)
+    forbidden = Command("create", Address.of("acme", "forbidden"))
+    for dry_run in (True, False):
+        with refused("invalid", "people_name_check"):
+            ids.execute_all([*batch, forbidden], dry_run=dry_run)
+    length = log_length(ids)
+    rehearsed = ids.execute_all(batch, dry_run=True)
+    assert (chat.dump(), log_length(ids)) == (before, length)
+    assert sql(ids, "SELECT count(*) FROM idledger_host_journal") == [(0,)]
+    assert ids.execute_all(batch)[-1] == rehearsed[-1]
     names = chat.column("SELECT name FROM people WHERE team = 'acme2' ORDER BY 1")
     assert names == ["alicia", "carol", "dave", "erin"]
 

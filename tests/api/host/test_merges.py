@@ -25,7 +25,8 @@ def test_a_merge_repoints_rows_and_folds_those_that_collide(chat, ids):
     preview = ids.merge("acme", peer="bob", into="alice", dry_run=True)
     assert chat.dump() == before
     assert preview.rows == {
-        "dossiers": 5, "findings": 5, "jobs": 3, "members": 2, "people": 3, "posts": 2, "visits": 1,
+        "avatars": 1, "dossiers": 5, "findings": 5, "jobs": 3, "members": 2, "people": 3,
+        "posts": 2, "visits": 1,
     }  # fmt: skip
     assert "Posts mention people in free text." in preview.notes
 

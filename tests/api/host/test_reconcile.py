@@ -5,10 +5,12 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import sqlalchemy as sa
 
 from idledger.api import connect
 from idledger.api.host.facade import Host, Pace
+from tests.api.host.chat import MAP
 from tests.support import FakeTime, sql
 
 
@@ -156,3 +158,17 @@ def test_four_reconcilers_two_of_them_killed_do_each_row_once(chat, ids):
         sql(ids, "SELECT job FROM idledger_host_claims UNION SELECT job FROM idledger_host_jobs")
         == []
     )
+
+
+@pytest.mark.parametrize("escape", [r"\u0000", r"\ud83d"])
+def test_json_that_postgresql_cannot_look_into_is_stored_as_it_is(chat, unadopted, escape):
+    document = f'{{"reviewer": "bob", "text": "{escape}"}}'
+    chat("ALTER TABLE posts ALTER tags TYPE json")
+    old, host = chat.post("bob", document), Host(unadopted)
+    host.adopt(MAP)
+    new = chat.post("bob", document)
+    host.reconcile()
+    assert host.status().problems == []
+    stored = dict(chat("SELECT id, tags::text FROM posts"))
+    assert [stored.pop(old), stored.pop(new)] == [document, document]
+    assert all("reviewer_uid" in tags for tags in stored.values())
