@@ -2,10 +2,12 @@
 
 import hashlib
 import re
+import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, Text
@@ -66,6 +68,16 @@ class Damaged(LedgerError):
         super().__init__("invalid", message, position=position)
 
 
+def read(data: str) -> AnyEvent:
+    """A stored event, for those who read one without following the chain to it."""
+    try:
+        event: AnyEvent = decode(data)
+    except ValidationError as error:
+        message = "the log has an event that cannot be read: run `idledger verify`"
+        raise LedgerError("unavailable", message) from error
+    return event
+
+
 def link(previous_hash: str, data: bytes) -> str:
     return hashlib.sha256(previous_hash.encode() + data).hexdigest()
 
@@ -91,7 +103,21 @@ def rows_after(connection: Connection, position: int, limit: int) -> list[Row]:
         f"SELECT {', '.join(APPEND.columns)} FROM idledger_events "
         "WHERE position > $1 ORDER BY position LIMIT $2"
     )
-    return connection.query(query, position, limit)
+    return query_damaged(connection, query, position, limit)
+
+
+def query_damaged(connection: Connection, query: str, *values: object) -> list[Any]:
+    """Rows that may hold anything. SQLite's driver would refuse them all for one bad byte."""
+    try:
+        return connection.query(query, *values)
+    except sqlite3.OperationalError as error:
+        if "UTF-8" not in str(error):
+            raise
+    connection.driver.text_factory = partial(str, errors="replace")
+    try:
+        return connection.query(query, *values)
+    finally:
+        connection.driver.text_factory = str
 
 
 class Chain:

@@ -69,7 +69,16 @@ def _hold(connection: Connection, present: list[str]) -> Iterator[tuple[str, boo
         rows = connection.query(f"SELECT 1 FROM {table.name} LIMIT 2")
         columns = {column["name"] for column in inspect(connection.core).get_columns(table.name)}
         counted = table is not LIVE.generations or len(rows) == 1
-        yield table.name, counted and columns >= set(table.columns.keys())
+        whole = counted and columns >= set(table.columns.keys())
+        yield table.name, whole and _is_well_typed(connection, table)
+
+
+def _is_well_typed(connection: Connection, table: Table) -> bool:
+    """SQLite lets any column hold raw bytes, which could be neither ordered nor printed."""
+    if connection.dialect.name != "sqlite":
+        return True
+    wrong = [f"typeof({column.name}) = 'blob'" for column in table.columns]
+    return not connection.query(f"SELECT 1 FROM {table.name} WHERE {' OR '.join(wrong)} LIMIT 1")
 
 
 def _differences(
@@ -91,11 +100,12 @@ def _rows(connection: Connection, table: Table) -> Iterator[Row]:
     key = table.primary_key.columns.keys()
     marks = ", ".join(f"${number}" for number, _ in enumerate(key, 1))
     select, order = f"SELECT {', '.join(_columns(table))} FROM {table.name}", ", ".join(key)
-    rows = connection.query(f"{select} ORDER BY {order} LIMIT {log.PAGE}")
-    while rows:
+    rows = log.query_damaged(connection, f"{select} ORDER BY {order} LIMIT {log.PAGE}")
+    while len(rows) == log.PAGE:
         yield from rows
         rest = f"{select} WHERE ({order}) > ({marks}) ORDER BY {order} LIMIT {log.PAGE}"
-        rows = connection.query(rest, *rows[-1][: len(key)])
+        rows = log.query_damaged(connection, rest, *rows[-1][: len(key)])
+    yield from rows
 
 
 def _merge(table: Table, found: Iterator[Row], expected: Iterator[Row]) -> Iterator[Difference]:

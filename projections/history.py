@@ -1,7 +1,8 @@
 """Lists of events: an entity's, a workspace's, or the whole log's."""
 
 from idledger.ledger.database import Connection
-from idledger.ledger.events import AnyEvent, decode
+from idledger.ledger.events import AnyEvent
+from idledger.ledger.log import read
 from idledger.projections.pages import Page, require_limit
 
 POLL = 0.1
@@ -61,5 +62,5 @@ def _page(
     most = limit or _ENDLESS
     query = query.format(beyond="<" if backwards else ">", order="DESC" if backwards else "ASC")
     rows = connection.query(query, after or (_ENDLESS if backwards else 0), most + 1, *of)
-    events = [decode(data) for (data,) in rows[:most]]
+    events = [read(data) for (data,) in rows[:most]]
     return Page(events, str(events[-1].position) if len(rows) > most else None)

@@ -7,7 +7,8 @@ from typing import Any
 from idledger.ledger import log
 from idledger.ledger.database import Connection
 from idledger.ledger.errors import LedgerError
-from idledger.ledger.events import AnyEvent, Merged, Released, Unmerged, decode
+from idledger.ledger.events import AnyEvent, Deleted, Merged, Released, Unmerged
+from idledger.ledger.log import read
 from idledger.ledger.names import WORKSPACES, Address, Kind, quoted, scope_of
 from idledger.projections.entities import MOST_ALIASES, Entity
 from idledger.projections.periods import Periods
@@ -30,6 +31,22 @@ _NEXT_CLAIMS = f"""{_KIN}
     WHERE e.uid = kin.uid AND n.scope = e.scope AND n.name = e.name AND n.tenure = e.tenure + 1
       AND n.position + 0 <= $2
 """
+# Unlike the kin, a family has only the peers that are still merged in.
+_RECENT = """
+    WITH RECURSIVE family (uid) AS (
+        SELECT uid FROM idledger_events WHERE uid = $1 AND version = 1
+        UNION SELECT m.uid FROM family CROSS JOIN idledger_events e CROSS JOIN idledger_events m
+        WHERE e.uid = family.uid AND e.type = 'peer.absorbed' AND e.position + 0 <= $2
+          AND m.position = e.position - 1 AND NOT EXISTS (
+            SELECT 1 FROM idledger_events WHERE uid = m.uid AND version > m.version
+              AND type = 'peer.unmerged' AND position + 0 <= $2)
+    ), recent AS (
+        SELECT e.position FROM family CROSS JOIN idledger_events e
+        WHERE e.uid = family.uid AND e.position + 0 <= $2 ORDER BY e.position + 0 DESC LIMIT $3
+    )
+    SELECT (SELECT data FROM idledger_events WHERE position = recent.position) FROM recent
+"""
+_UNTIL = "uid = $1 AND position + 0 <= $2"
 
 
 class Past:
@@ -74,7 +91,7 @@ class Past:
     def latest(self, uid: str, *types: str) -> AnyEvent | None:
         """The entity's last event of one of these types."""
         listed = ", ".join(f"'{type_}'" for type_ in types)
-        where = f"uid = $1 AND position + 0 <= $2 AND type IN ({listed}) ORDER BY version DESC"
+        where = f"{_UNTIL} AND type IN ({listed}) ORDER BY version DESC"
         return next(iter(self._select(f"{where} LIMIT 1", uid, self.position)), None)
 
     def merges(self, uid: str) -> list[Merged]:
@@ -96,31 +113,50 @@ class Past:
         return self._folded[uids]
 
     def _fold(self, uids: tuple[str, ...]) -> Periods:
-        found: dict[int, AnyEvent] = {}
+        found: list[AnyEvent] = []
         for uid in uids:
             own = self._decode(_EVENTS, uid, self.position)
-            if any(type(event) is Unmerged for event in own):
-                # A former survivor may have taken a name, which none of these events shows.
-                own += self._decode(_NEXT_CLAIMS, uid, self.position)
-            found.update((event.position, event) for event in own)
-        return Periods(found[position] for position in sorted(found))
+            found += own + self._takings(uid, own)
+        return Periods(found)
 
-    def entity(self, kind: Kind, workspace_uid: str, uid: str, periods: Periods) -> Entity:
-        types = ("workspace.created", "workspace.renamed", "workspace.deleted")
-        workspace: Any = self.latest(workspace_uid, *types)
-        family = set(periods.family(uid))
-        aliases = [p.name for p in periods.held.values() if p.role == "alias" and p.uid in family]
+    def _takings(self, uid: str, own: list[AnyEvent]) -> list[AnyEvent]:
+        """A former survivor may have taken a name, which none of the entity's own events shows."""
+        if not any(type(event) is Unmerged for event in own):
+            return []
+        first = min(event.position for event in own)
+        return [e for e in self._decode(_NEXT_CLAIMS, uid, self.position) if e.position > first]
+
+    def _aliases(self, uid: str) -> list[str]:
+        """A name's last event settles it, so the latest events are often enough."""
+        most = 2 * MOST_ALIASES
+        recent = self._decode(_RECENT, uid, self.position, most)
+        aliases = Periods(recent + self._takings(uid, recent)).aliases(e.uid for e in recent)
+        if len(recent) == most and len(aliases) < MOST_ALIASES:
+            whole = self.periods(uid)
+            aliases = whole.aliases(whole.family(uid))
+        return aliases[:MOST_ALIASES]
+
+    def entity(self, kind: Kind, workspace_uid: str, uid: str) -> Entity:
+        """One that existed, and was not merged into another."""
+        created: Any = self._select("uid = $1 AND version = 1", uid)[0]
+        last = self._select(f"{_UNTIL} ORDER BY version DESC LIMIT 1", uid, self.position)[0]
+        named, home = self._named(kind, uid), self._named("workspace", workspace_uid)
         return Entity(
-            id=periods.called[uid],
+            id=named.name,
             uid=uid,
             kind=kind,
-            workspace_id=workspace.name,
+            workspace_id=home.name,
             workspace_uid=workspace_uid,
-            aliases=aliases[::-1][:MOST_ALIASES],
-            version=periods.versions[uid],
-            created_at=periods.created[uid].created_at,
-            deleted=uid in periods.deleted or workspace.type == "workspace.deleted",
+            aliases=self._aliases(uid) if last.version > 1 else [],
+            version=last.version,
+            created_at=created.created_at,
+            deleted=Deleted in (type(named), type(home)),
         )
+
+    def _named(self, kind: Kind, uid: str) -> Any:
+        """The event that has the entity's live name, or its last one."""
+        verbs = ("created", "renamed", "unmerged", "deleted")
+        return self.latest(uid, *(f"{kind}.{verb}" for verb in verbs))
 
     def resolve(self, address: Address, workspace_now: str | None = None) -> Entity:
         """The entity that the address led to.
@@ -136,8 +172,7 @@ class Past:
                 f"there was no {what} at that point; "
                 "to see what an entity was called then, ask by its uid",
             )
-        uid = self.survivor(uid)
-        entity = self.entity(address.kind, workspace_uid, uid, self.periods(uid))
+        entity = self.entity(address.kind, workspace_uid, self.survivor(uid))
         if entity.deleted:
             raise LedgerError("deleted", f"{what} had been deleted by that point")
         return entity
@@ -146,4 +181,4 @@ class Past:
         return self._decode(f"SELECT data FROM idledger_events WHERE {where}", *values)
 
     def _decode(self, query: str, *values: object) -> list[AnyEvent]:
-        return [decode(data) for (data,) in self._connection.query(query, *values)]
+        return [read(data) for (data,) in self._connection.query(query, *values)]

@@ -20,6 +20,11 @@ class NamePeriod:
     began: AnyEvent
     ended: AnyEvent | None = None
 
+    def covers(self, position: int) -> bool:
+        return self.began.position <= position and not (
+            self.ended and self.ended.position <= position
+        )
+
 
 @dataclass(slots=True)
 class MergePeriod:
@@ -30,19 +35,17 @@ class MergePeriod:
 
 
 class Periods:
-    """What some events of one scope add up to. Both lists are oldest first."""
+    """What some events of one scope, in any order, add up to. Both lists are oldest first."""
 
     def __init__(self, happened: Iterable[AnyEvent]) -> None:
         self.names: list[NamePeriod] = []
         self.merges: list[MergePeriod] = []
         self.held: dict[str, NamePeriod] = {}
         self.merged: dict[str, MergePeriod] = {}
-        self.created: dict[str, events.Created] = {}
-        self.deleted: dict[str, events.Deleted] = {}
         self.called: dict[str, str] = {}
-        self.versions: dict[str, int] = {}
-        for event in happened:
-            self._add(event)
+        by_position = {event.position: event for event in happened}
+        for position in sorted(by_position):
+            self._add(by_position[position])
 
     def family(self, uid: str) -> list[str]:
         """The entity, and every peer that leads to it once the last event has happened."""
@@ -54,22 +57,22 @@ class Periods:
             family += below.get(member, ())
         return family
 
+    def aliases(self, holders: Iterable[str]) -> list[str]:
+        """Those that these entities still hold, newest first."""
+        uids = set(holders)
+        return [p.name for p in reversed(self.held.values()) if p.role == "alias" and p.uid in uids]
+
     def _add(self, event: AnyEvent) -> None:
-        self.versions[event.uid] = event.version
         match event:
             case events.Renamed():
                 self._begin(event, event.previous_name, "alias")
                 self._begin(event, event.name, "live")
             case events.Created():
-                self.created[event.uid] = event
                 self._begin(event, event.name, "live")
-            case events.Aliased():
+            case events.Aliased() | events.Deleted():
                 self._begin(event, event.name, "alias")
             case events.Released():
                 self._end(event, event.name)
-            case events.Deleted():
-                self.deleted[event.uid] = event
-                self._begin(event, event.name, "alias")
             case events.Merged():
                 self.merged[event.uid] = MergePeriod(event)
                 self.merges.append(self.merged[event.uid])

@@ -36,7 +36,7 @@ def of_entity(past: Past, kind: Kind, workspace_uid: str, uid: str) -> Story:
     periods = past.periods(uid)
     members = {member: periods.called[member] for member in periods.family(uid)}
     return Story(
-        past.entity(kind, workspace_uid, uid, periods),
+        past.entity(kind, workspace_uid, uid),
         members,
         [period for period in periods.names if period.uid in members],
         [m for m in periods.merges if m.began.uid in members or m.began.into_uid in members],
@@ -57,7 +57,7 @@ def of_name(past: Past, address: Address, workspace_uid: str, within: str | None
         name,
         [period for period in periods.names if period.name == name],
         {
-            holder: past.entity(kind, workspace_uid or holder, survivor, periods)
+            holder: past.entity(kind, workspace_uid or holder, survivor)
             for holder, survivor in survivors.items()
         },
     )

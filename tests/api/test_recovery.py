@@ -52,6 +52,39 @@ def test_verify_names_the_first_damaged_position(acme, damage, position):
     assert not list(Path().glob("*log.jsonl*"))
 
 
+@pytest.mark.parametrize("column", ["data", "hash", "name"])
+def test_verify_names_the_position_of_a_byte_that_is_no_longer_text(sqlite_url, column):
+    with connect(sqlite_url, secret=SECRET) as ids:
+        for name in "abc":
+            ids.create(name)
+        unguard(ids)
+        sql(ids, f"UPDATE idledger_events SET {column} = {column} || x'ff' WHERE position = 2")
+        for job in (ids.verify, ids.replay, ids.compare):
+            with refused("invalid", "damaged at position 2:"):
+                job()
+
+
+@pytest.mark.parametrize(
+    ("value", "problems"), [("x'00'", ["malformed"]), ("'~' || x'ff'", ["missing", "extra"])]
+)
+def test_check_reports_a_projection_that_is_no_longer_text(sqlite_url, value, problems):
+    with connect(sqlite_url, secret=SECRET) as ids:
+        ids.create("a")
+        sql(ids, f"UPDATE idledger_live_names SET uid = {value}")
+        assert [difference.problem for difference in ids.compare().differences] == problems
+
+
+def test_reading_a_damaged_event_advises_to_verify(acme):
+    acme.add_alias("acme", peer="bob", name="robert")
+    acme.rename("acme", peer="bob", to="robert")
+    acme.create("later")
+    unguard(acme)
+    sql(acme, "UPDATE idledger_events SET data = 'junk' WHERE position = 10")
+    for ask in (acme.history, acme.story):
+        with refused("unavailable", "idledger verify"):
+            ask("acme", peer="bob")
+
+
 def test_a_noted_head_finds_a_log_cut_short_or_rewritten(acme):
     noted = acme.verify()
     acme.create("later")
