@@ -87,6 +87,20 @@ def test_a_long_story_shows_its_latest_part(acme, operator):
     assert "Older events" in page
 
 
+def test_as_of_tells_of_the_peers_that_were_not_merged_in_yet(acme, operator):
+    acme.rename("acme", peer="alice", to="alicia")
+    acme.merge("acme", peer="alicia", into="bob")
+
+    def notice(at):
+        page = operator.get(f"/entity?{ALICE}&at={at}").text
+        text = re.search(r'role="status">(.*?)</span>', page, re.DOTALL)[1]
+        return " ".join(re.sub("<.*?>", "", text).split())
+
+    assert notice(2).endswith("in the ledger yet. alice was a separate peer, merged in since.")
+    assert notice(9).endswith("bob, in acme. alicia was a separate peer, merged in since.")
+    assert notice(11).endswith("was called bob, in acme.")
+
+
 def test_the_cookie_is_guarded_and_holds_no_key(acme):
     key, visitor = acme.mint(admin=True), Visitor(acme, origin="https://testserver")
     before = visitor.get("/sign-in").cookies["idledger_console"]
