@@ -13,10 +13,14 @@ from idledger.ledger.names import WORKSPACES, Address, Kind, quoted, scope_of
 from idledger.projections.entities import MOST_ALIASES, Entity
 from idledger.projections.periods import Periods
 
+# Without the limit, PostgreSQL expects a busy uid to match many rows, and scans the whole log.
+_ITSELF = """
+    SELECT uid FROM (SELECT uid FROM idledger_events WHERE uid = $1 AND version = 1 LIMIT 1) AS own
+"""
 # A `peer.absorbed` comes straight after its `peer.merged`, whose row has the merged peer's uid.
-_KIN = """
+_KIN = f"""
     WITH RECURSIVE kin (uid) AS (
-        SELECT uid FROM idledger_events WHERE uid = $1 AND version = 1
+        {_ITSELF}
         UNION SELECT (SELECT uid FROM idledger_events WHERE position = e.position - 1)
         FROM kin CROSS JOIN idledger_events e
         WHERE e.uid = kin.uid AND e.type = 'peer.absorbed' AND e.position + 0 <= $2
@@ -32,9 +36,9 @@ _NEXT_CLAIMS = f"""{_KIN}
       AND n.position + 0 <= $2
 """
 # Unlike the kin, a family has only the peers that are still merged in.
-_RECENT = """
+_RECENT = f"""
     WITH RECURSIVE family (uid) AS (
-        SELECT uid FROM idledger_events WHERE uid = $1 AND version = 1
+        {_ITSELF}
         UNION SELECT m.uid FROM family CROSS JOIN idledger_events e CROSS JOIN idledger_events m
         WHERE e.uid = family.uid AND e.type = 'peer.absorbed' AND e.position + 0 <= $2
           AND m.position = e.position - 1 AND NOT EXISTS (
