@@ -8,8 +8,9 @@ from eventsourcing.domain import DomainEventProtocol
 from eventsourcing.persistence import EventStore, Mapper, StoredEvent
 from eventsourcing.utils import Environment, EnvType
 
+from idledger.ledger import log
 from idledger.ledger.aggregates import Aggregate, Snapshot, fold
-from idledger.ledger.events import Event, decode, encode
+from idledger.ledger.events import Event, encode
 from idledger.ledger.recorder import SNAPSHOT, Recorder
 
 SNAPSHOT_EVERY = 16
@@ -30,8 +31,7 @@ class JsonMapper(Mapper[str]):
     def to_domain_event(self, stored_event: StoredEvent) -> DomainEventProtocol[str]:
         if stored_event.topic == SNAPSHOT:
             return Snapshot.model_validate_json(stored_event.state)
-        event: Event = decode(stored_event.state)
-        return event
+        return log.read(stored_event.state)
 
 
 class Identities(Application[str]):

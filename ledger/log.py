@@ -7,14 +7,14 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from pydantic import ValidationError
 from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, Text
 
 from idledger.ledger.database import Connection, Database
 from idledger.ledger.errors import LedgerError
-from idledger.ledger.events import AnyEvent, Event, decode
+from idledger.ledger.events import AnyEvent, Event, Named, Released, decode
 from idledger.ledger.names import quoted
 from idledger.ledger.statements import Insert
 from idledger.ledger.tenures import turns_tenure
@@ -59,7 +59,6 @@ class Summary:
 class Head(NamedTuple):
     position: int = 0
     hash: str = GENESIS
-    data: str | None = None
 
 
 class Damaged(LedgerError):
@@ -68,7 +67,7 @@ class Damaged(LedgerError):
         super().__init__("invalid", message, position=position)
 
 
-def read(data: str) -> AnyEvent:
+def read(data: str | bytes) -> AnyEvent:
     """A stored event, for those who read one without following the chain to it."""
     try:
         event: AnyEvent = decode(data)
@@ -76,6 +75,11 @@ def read(data: str) -> AnyEvent:
         message = "the log has an event that cannot be read: run `idledger verify`"
         raise LedgerError("unavailable", message) from error
     return event
+
+
+def read_turn(data: str) -> Named | Released:
+    """The event of a row that has a name and a tenure."""
+    return cast("Named | Released", read(data))
 
 
 def link(previous_hash: str, data: bytes) -> str:
@@ -94,7 +98,7 @@ def row(event: Event, data: str, digest: str) -> Row:
 
 
 def head(connection: Connection) -> Head:
-    query = "SELECT position, hash, data FROM idledger_events ORDER BY position DESC LIMIT 1"
+    query = "SELECT position, hash FROM idledger_events ORDER BY position DESC LIMIT 1"
     return Head(*next(iter(connection.query(query)), ()))
 
 

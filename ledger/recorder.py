@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 from uuid import UUID
 
 from eventsourcing.persistence import ApplicationRecorder, Notification, StoredEvent
 
 from idledger.ledger import log
 from idledger.ledger.database import Connection
-from idledger.ledger.events import Event, Named, Released, decode
+from idledger.ledger.events import Absorbed, Event, Named, Released
 from idledger.ledger.names import is_uid
 from idledger.ledger.statements import Change, Statement
 from idledger.ledger.tenures import Tenure, tenures_from
@@ -83,11 +83,11 @@ class Recorder(ApplicationRecorder):
         fetched: dict[str, list[StoredEvent]] = {uid: [] for _, _, uid in given if uid}
         for uid, version, topic, data in self._connection.select(_FETCH, given):
             if topic == "turn":
-                event = decode(data)
+                event = log.read_turn(data)
                 turns[event.scope, event.name].append(event)
             elif topic == "head":
                 if self.head is None and self._hash == log.GENESIS:
-                    self.head, self._hash = decode(data), uid
+                    self.head, self._hash = log.read(data), uid
             elif topic == "host":
                 self.hosted = True
             else:
@@ -104,7 +104,7 @@ class Recorder(ApplicationRecorder):
             if name is not None:
                 found[uid][0].append(name)
             elif absorbed is not None:
-                found[uid][1].append(decode(absorbed).peer_uid)
+                found[uid][1].append(cast("Absorbed", log.read(absorbed)).peer_uid)
         return found
 
     def select_events(

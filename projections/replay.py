@@ -18,6 +18,7 @@ SWAP_PAUSE = 0.5
 
 def replay(database: Database, progress: Progress | None = None) -> Summary:
     """Replays may race or be killed. The first to finish clears away the tables of the others."""
+    _require_whole(database)
     shadow, chain = Shadow(database), log.Chain(progress)
     began_with, until = _generation(database), log.current_head(database).position
     try:
@@ -34,6 +35,32 @@ def replay(database: Database, progress: Progress | None = None) -> Summary:
     with suppress(LedgerError):  # They do no harm, and the next replay tries again.
         shadow.drop(spare)
     return chain.summary
+
+
+def _require_whole(database: Database) -> None:
+    """A log that lost its end still verifies, and replaying it would bring deleted keys back.
+
+    Each event raises one version by one. That and a position must both show the loss, so that
+    tables that are merely corrupted can still be rebuilt.
+    """
+    query = """
+        SELECT (SELECT sum(version) FROM idledger_live_names), max(position),
+            (SELECT coalesce(max(position), 0) FROM idledger_events)
+        FROM (SELECT max(position) AS position FROM idledger_aliases
+              UNION ALL SELECT max(position) FROM idledger_name_history) seen
+    """
+    try:
+        with database.connect() as connection:
+            connection.allow(PATIENCE)
+            ((versions, position, head),) = connection.query(query)
+    except LedgerError:
+        return  # The tables are gone, or the replay will meet the same outage.
+    if all(isinstance(seen, int) and seen > head for seen in (versions, position)):
+        raise log.Damaged(
+            head + 1,
+            f"it ends before there, but the projections have seen event {position}. "
+            "Restore the log, or empty idledger_live_names to accept the loss",
+        )
 
 
 def _swap(shadow: Shadow, chain: log.Chain) -> list[str]:

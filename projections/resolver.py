@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from idledger.ledger.database import Connection
 from idledger.ledger.errors import needs_replay
-from idledger.ledger.events import Named, Released, decode
-from idledger.ledger.log import GENESIS
+from idledger.ledger.events import Named, Released
+from idledger.ledger.log import GENESIS, read_turn
 from idledger.ledger.names import is_uid, quoted
 from idledger.ledger.statements import Statement
 from idledger.ledger.tenures import Tenure, tenures_from
@@ -112,7 +112,7 @@ def look_up(connection: Connection, references: Collection[Reference]) -> Found:
         if survivor:
             entities[survivor] = EntityFact(survivor, scope, survivor_name, None, not survivor_live)
         if turn is not None:
-            event = decode(turn)
+            event = read_turn(turn)
             turns[event.scope, event.name].append(event)
             if alias_owner == uid or (live and name == event.name):
                 projected.add((scope, event.name, uid))

@@ -201,3 +201,17 @@ def test_it_outwaits_a_long_batch_on_sqlite(sqlite_url, monkeypatch):
             with pytest.raises(TimeoutError):
                 replaying.result(0.3)
         assert replaying.result().events == 1
+
+
+def test_a_log_that_lost_its_end_is_refused_until_the_loss_is_accepted(acme):
+    key = acme.mint("acme", peer="bob")
+    acme.delete("acme", peer="bob")
+    unguard(acme)
+    sql(acme, "DELETE FROM idledger_events WHERE position = 9")
+
+    with refused("invalid", "damaged at position 9"):
+        acme.replay()
+    assert not acme.check(key, "acme", peer="bob")
+
+    sql(acme, "DELETE FROM idledger_live_names")
+    assert acme.replay().events == 8
