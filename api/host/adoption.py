@@ -14,7 +14,7 @@ from idledger.ledger.database import Connection, Database
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.names import Kind
 from idledger.ledger.writer import Writer
-from idledger.projections.host import filling, inbox, sql, store, triggers
+from idledger.projections.host import filling, inbox, sql, store, triggers, unwatched
 from idledger.projections.host.layout import Layout
 from idledger.projections.host.map import HostMap
 from idledger.projections.host.survey import Survey, survey
@@ -56,14 +56,11 @@ def adopt(
     database: Database, writer: Writer, host_map: HostMap, progress: Callable[[int], None] | None
 ) -> Adoption:
     layout, settings, start = _install(database, host_map)
-    first, detached = int(settings[store.FIRST_ADOPTED]), settings.get(store.LAST_DETACHED)
+    first = int(settings[store.FIRST_ADOPTED])
     counts: dict[Kind, int] = {}
 
     for kind in layout.map.kinds:
-        if detached:
-            missing = partial(inbox.queue_missing, layout=layout, kind=kind, first=first)
-            giving_way(database, partial(missing, last=int(detached)))
-            hearing.hear(database, writer)
+        _catch_up(database, writer, layout, kind, settings)
         if first:
             giving_way(
                 database, partial(inbox.link_namesakes, layout=layout, kind=kind, until=first)
@@ -83,7 +80,27 @@ def adopt(
         connection.query("UPDATE idledger_host SET ready = true WHERE NOT ready")
         store.put(connection, store.LAST_DETACHED, None)
         events = log.head(connection).position - start
-        return Adoption(counts, events, *store.problems(connection, MOST_SHOWN))
+        problem_count, problems = store.problems(connection, MOST_SHOWN)
+        if not problem_count:
+            store.put(connection, store.UNWATCHED_SINCE, None)
+        return Adoption(counts, events, problem_count, problems)
+
+
+def _catch_up(
+    database: Database, writer: Writer, layout: Layout, kind: Kind, settings: dict[str, str]
+) -> None:
+    """Record what was deleted and which names were taken again, if the host was detached."""
+
+    def run(step: Callable[..., None], **given: object) -> None:
+        giving_way(database, partial(step, layout=layout, kind=kind, **given))
+        hearing.hear(database, writer)
+
+    since = settings.get(store.UNWATCHED_SINCE)
+    if last := settings.get(store.LAST_DETACHED):
+        run(unwatched.separate_reused, since=since, last=int(last))
+        run(unwatched.queue_missing, first=int(settings[store.FIRST_ADOPTED]), last=int(last))
+    if since:
+        run(unwatched.queue_retaken, since=since)
 
 
 def _queued_pages(database: Database, layout: Layout, kind: Kind) -> Iterator[int]:

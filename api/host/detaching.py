@@ -1,6 +1,7 @@
 """Takes the ledger out of a host's tables, and says what stops working without it."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 
 from idledger.api.facade import Parts
@@ -96,7 +97,9 @@ def detach(parts: Parts) -> None:
 
     def close(connection: Connection) -> dict[str, bool]:
         locks.lock_all(connection)
-        connection.query("UPDATE idledger_host SET ready = false")
+        first = connection.query("UPDATE idledger_host SET ready = false WHERE ready RETURNING 1")
+        now = datetime.fromtimestamp(parts.clock.now(), UTC)
+        store.put(connection, store.UNWATCHED_SINCE, now.isoformat(), once=not first)
         store.put(connection, store.LAST_DETACHED, str(log.head(connection).position))
         return triggers.installed(connection)
 

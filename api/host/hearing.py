@@ -76,7 +76,5 @@ def _commands(news: News) -> list[Command]:
         return [Command("create", address, uid=uid, happened_at=at)]
     # Hosts re-create names, so the live one is released. Earlier ones stay retired.
     address = Address(workspace, kind, uid)
-    return [
-        Command("delete", address, happened_at=at),
-        Command("release", address, name, happened_at=at),
-    ]
+    release = Command("release", address, name, happened_at=at)
+    return [release] if op == "release" else [Command("delete", address, happened_at=at), release]

@@ -13,7 +13,7 @@ from idledger.projections.host.triggers import uid_of, workspace_uid_of
 
 class News(NamedTuple):
     id: int
-    op: Literal["create", "delete"]
+    op: Literal["create", "delete", "release"]
     kind: Kind
     uid: str
     workspace_uid: str
@@ -121,34 +121,4 @@ def link_namesakes(connection: Connection, layout: Layout, kind: Kind, until: in
         ON CONFLICT DO NOTHING
         """,
         until,
-    )
-
-
-def queue_missing(
-    connection: Connection, layout: Layout, kind: Kind, first: int, last: int
-) -> None:
-    """Queue a delete for each entity whose row the host removed while it was detached."""
-    entity, table = layout.map.entities[kind], layout.entity_table(kind)
-    connection.query(
-        f"""
-        WITH present AS MATERIALIZED (
-            SELECT {uid_of(layout, kind, "t")} AS uid, t.{quote(entity.name)}::text AS name,
-                idledger_scope('{kind}', {workspace_uid_of(layout, kind, "t")}) AS scope,
-                {triggers.created_at_of(layout, kind, "t")} AS at
-            FROM {table.sql} t
-        )
-        INSERT INTO {triggers.INBOX}
-        SELECT 'delete', '{kind}', n.uid, born.workspace_uid, n.name,
-            -- If it has a namesake, it was gone by the time that the namesake was made.
-            greatest(coalesce(namesake.at, now()), (born.data::json->>'at')::timestamptz)
-        FROM idledger_live_names n
-        JOIN idledger_events born ON born.uid = n.uid AND born.version = 1
-        LEFT JOIN present namesake
-            ON namesake.scope = n.scope AND namesake.name = n.name COLLATE "C"
-        WHERE n.name IS NOT NULL AND born.type = '{kind}.created' AND born.position <= $2
-          AND (born.position > $1 OR n.uid IN (SELECT uid FROM idledger_host_uids))
-          AND NOT EXISTS (SELECT FROM present WHERE present.uid = n.uid)
-        """,
-        first,
-        last,
     )

@@ -210,14 +210,50 @@ def test_detach_leaves_the_host_as_it_was_and_adoption_catches_up(chat, unadopte
         chat.add_person(name)
     ids.create("only-in-the-ledger")
 
-    (twin,) = host.adopt(MAP).problems
-    assert "'alice' is an alias or an earlier name" in twin
+    assert host.adopt(MAP).problems == []
     assert ids.resolve("acme", peer="dave").uid != dave.uid
     assert not ids.check(key, "acme", peer="dave")
     assert ids.resolve("only-in-the-ledger")
-    ids.release("acme", peer="alicia", name="alice")
-    assert host.adopt(MAP).problems == []
     ids.merge("acme", peer="alice", into="erin")
+
+
+def test_a_key_for_a_name_retaken_while_detached_never_reaches_its_old_owner(chat, ids, host):
+    ids.rename("acme", peer="alice", to="alicia")
+    ids.merge("acme", peer="bob", into="carol")
+    ids.rename("other", to="another")
+    host.detach()
+    chat("INSERT INTO teams (slug) VALUES ('other')")
+    for name in ("alice", "bob"):
+        chat.add_person(name)
+    cases = [
+        ({"w": "acme", "p": "alice"}, ("acme", "alicia"), ("acme", "alice")),
+        ({"w": "acme", "p": "bob"}, ("acme", "carol"), ("acme", "bob")),
+        ({"w": "other"}, ("another", None), ("other", None)),
+    ]
+    now = time.time()
+    keys = [(host_key(now - 60, **scope), host_key(now + 2, **scope)) for scope, _, _ in cases]
+
+    assert host.adopt(MAP).problems == []
+    for (before, since), (_, *targets) in zip(keys, cases, strict=True):
+        assert [ids.check(before, w, peer=p).allowed for w, p in targets] == [True, False]
+        assert [ids.check(since, w, peer=p).allowed for w, p in targets] == [False, True]
+
+
+@pytest.mark.parametrize("chat", ["integer"], indirect=True)
+def test_an_id_reused_while_detached_is_another_entity(chat, ids, host):
+    ids.create("kept")
+    keys = {name: ids.mint(name) for name in ("acme", "other", "kept")}
+    host.detach()
+    chat("TRUNCATE people, rooms, jobs CASCADE; DELETE FROM teams WHERE slug <> 'kept'")
+    chat("ALTER TABLE teams ALTER id RESTART")
+    chat("INSERT INTO teams (slug) VALUES ('stranger'), ('other')")
+
+    assert host.adopt(MAP).problems == []
+    assert not ids.check(keys["acme"], "stranger")
+    assert not ids.check(keys["other"], "other")
+    assert ids.check(keys["kept"], "kept")
+    assert ids.resolve("stranger").uid != ids.resolve("other").uid
+    assert host.adopt(MAP).events == 0
 
 
 def test_emptying_a_large_workspace_costs_few_events(chat, ids, host, monkeypatch):
