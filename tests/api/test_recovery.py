@@ -96,6 +96,7 @@ def test_a_noted_head_finds_a_log_cut_short_or_rewritten(acme):
     sql(acme, "DELETE FROM idledger_events WHERE position >= 8")
     with refused("invalid", "cut short or rewritten"):
         acme.verify(noted.head)
+    sql(acme, "DELETE FROM idledger_live_names")
     acme.replay()
     acme.create("other", session="s1", actor="forger")
     assert acme.verify().events == noted.events

@@ -206,6 +206,7 @@ def test_it_outwaits_a_long_batch_on_sqlite(sqlite_url, monkeypatch):
 def test_a_log_that_lost_its_end_is_refused_until_the_loss_is_accepted(acme):
     key = acme.mint("acme", peer="bob")
     acme.delete("acme", peer="bob")
+    assert acme.check(key, "acme", peer="bob").code == "out_of_scope"
     unguard(acme)
     sql(acme, "DELETE FROM idledger_events WHERE position = 9")
 
