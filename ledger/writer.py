@@ -32,6 +32,8 @@ SHARED = 50
 """A call with more commands than this gets a transaction of its own."""
 LONGEST_WAIT = 10.0
 """Seconds for which a claim waits for a release to settle before the caller is asked to retry."""
+GATHER = 0.0005
+"""Seconds after a shared commit in which its callers can come back and join the next."""
 MOST_WORKSPACES = 10_000
 SECONDS_PER_COMMAND = 0.0002
 
@@ -112,7 +114,7 @@ class Writer:
         self._hosted = False
         self._workspaces: dict[str, str] = {}
         """Uids by name, as last seen. They only say what to read ahead: the log decides."""
-        self._rounds = Rounds[Call, Receipt](self._commit, patience=LOCK_PATIENCE)
+        self._rounds = Rounds[Call, Receipt](self._commit, patience=LOCK_PATIENCE, pause=GATHER)
 
     def write(self, call: Call) -> Receipt:
         waited = 0.0
