@@ -22,9 +22,12 @@ PATIENCE = 0.5
 
 # No row while the host has done something that the log has yet to hear of.
 _POSITION = b"""
-    SELECT max(position) FROM idledger_events
-    HAVING (SELECT min(id) FROM idledger_host_inbox) IS NULL
+    SELECT position FROM idledger_events
+    WHERE (SELECT id FROM idledger_host_inbox ORDER BY id LIMIT 1) IS NULL
+    ORDER BY position DESC LIMIT 1
 """
+# Planning is most of the query's cost. A plan made while the log is short must not go on scanning.
+_PREPARE = b"SET enable_seqscan = off; SET jit = off; PREPARE idledger_head AS" + _POSITION
 
 
 class Head:
@@ -34,6 +37,7 @@ class Head:
         self._ids = ids
         self._free = ids.parts.database.dialect.name == "postgresql"
         self._driver: Any = None
+        self._sql = _POSITION
 
     async def ask(self, question: Question[T]) -> T:
         cache = self._ids.parts.cache
@@ -51,7 +55,7 @@ class Head:
             with suppress(psycopg.Error, SQLAlchemyError, TimeoutError):
                 driver = driver or await asyncio.to_thread(self._connect)
                 async with asyncio.timeout(PATIENCE):
-                    result, *_ = await _query(driver.pgconn, _POSITION)
+                    result, *_ = await _query(driver.pgconn, self._sql)
                 self._driver = driver
                 if result.status == ExecStatus.TUPLES_OK and result.ntuples:
                     return int(result.get_value(0, 0) or 0)
@@ -66,6 +70,10 @@ class Head:
         driver: Any = pooled.driver_connection
         pooled.detach()
         weakref.finalize(self, driver.close)
+        self._sql = _POSITION
+        if driver.prepare_threshold is not None:  # It is None behind a pooler.
+            driver.execute(_PREPARE)
+            self._sql = b"EXECUTE idledger_head"
         return driver
 
 
