@@ -15,13 +15,14 @@ from idledger.api.keys.minting import Minter
 from idledger.api.keys.verifier import AsyncIsMember, IsMember, Verifier
 from idledger.api.reading import Reading
 from idledger.api.recovery import Recovery
+from idledger.ledger.calls import Call
 from idledger.ledger.clock import Clock
 from idledger.ledger.commands import Command, Op
 from idledger.ledger.database import Database
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.names import Address, Kind
 from idledger.ledger.previews import Preview
-from idledger.ledger.writer import Call, Writer
+from idledger.ledger.writer import Writer
 from idledger.projections import entities
 from idledger.projections.cache import Cache
 from idledger.projections.entities import Entity

@@ -14,10 +14,10 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 from pydantic_core import from_json
 
 from idledger.api import spreadsheets
+from idledger.ledger.calls import MAX_COMMANDS
 from idledger.ledger.commands import Command, Op
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.names import Address, quoted
-from idledger.ledger.writer import MAX_COMMANDS
 
 MAX_FILE = 64 * 2**20
 

@@ -3,31 +3,27 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Protocol, TypeVar
 
 from idledger.ledger.application import Identities
+from idledger.ledger.calls import CHUNK, Call, Receipt, decide_call, decide_or_refuse, only
 from idledger.ledger.clock import Clock
 from idledger.ledger.commands import Command
 from idledger.ledger.database import Connection, Database
-from idledger.ledger.decisions import Outcome, decide
+from idledger.ledger.decisions import Outcome
 from idledger.ledger.dialects import LOCK_PATIENCE
 from idledger.ledger.draft import Draft, TooSoon, references
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.events import Event
-from idledger.ledger.names import require_text
 from idledger.ledger.previews import Preview, preview
 from idledger.ledger.recorder import Recorder
 from idledger.ledger.rounds import Rounds
 from idledger.ledger.statements import Change
 from idledger.ledger.tenures import LEASE, SKEW
 
-MAX_COMMANDS = 250_000
-MAX_ACTOR = 512
-CHUNK = 2000
-"""Commands that are read for, decided and stored together."""
 SHARED = 50
 """A call with more commands than this gets a transaction of its own."""
 LONGEST_WAIT = 10.0
@@ -46,30 +42,6 @@ class Projections(Protocol):
     def apply(self, connection: Connection, events: Sequence[Event], *also: Change) -> None: ...
 
     def aliases(self, connection: Connection, uids: Iterable[str]) -> dict[str, list[str]]: ...
-
-
-@dataclass(slots=True)
-class Call:
-    """One caller's commands, which all happen or none does."""
-
-    commands: Sequence[Command]
-    actor: str
-    batch: bool = False
-    """A batch's refusals give their row, and its receipt has no aliases."""
-    progress: Callable[[int], None] | None = None
-    """Told how many commands have been decided."""
-    waited_for: float = 0
-
-    def __post_init__(self) -> None:
-        require_text(self.actor, "the actor", MAX_ACTOR)
-        if len(self.commands) > MAX_COMMANDS:
-            raise LedgerError("too_large", f"a batch may have {MAX_COMMANDS:,} commands at most")
-
-
-@dataclass(slots=True)
-class Receipt:
-    outcomes: list[Outcome]
-    aliases: dict[str, list[str]] = field(default_factory=dict)
 
 
 class Store(Protocol):
@@ -160,7 +132,7 @@ class Writer:
     ) -> tuple[Draft, list[Outcome], list[Event]]:
         """Decide without the log's lock."""
         draft, recorder = self._open(connection, call.commands, allowance=0)
-        return draft, _decide(draft, call, flush=draft.save), recorder.drain()[0]
+        return draft, decide_call(draft, call, flush=draft.save), recorder.drain()[0]
 
     def transact(self, work: Callable[[Connection, Store], T], count: int, *, lock: bool) -> T:
         """Run work that stores about `count` commands, and commit. It may be run again."""
@@ -212,11 +184,11 @@ class Writer:
         if len(calls) == 1:
             # Its refusal rolls the transaction back, so a long batch can be stored as it goes.
             with connection.overlapping() if len(commands) > CHUNK else nullcontext():
-                results = [Receipt(_decide(draft, calls[0], flush))]
+                results = [Receipt(decide_call(draft, calls[0], flush))]
                 flush()
         else:
             draft.prefetch(commands)
-            results = [_decide_or_refuse(draft, call) for call in calls]
+            results = [decide_or_refuse(draft, call) for call in calls]
             if any(isinstance(result, Receipt) for result in results):
                 flush()
         singles = (result for call, result in zip(calls, results, strict=True) if not call.batch)
@@ -244,35 +216,3 @@ class Writer:
         if recorder.head is not None:
             at = max(at, recorder.head.at)  # Times never go back along the log.
         return Draft(Identities(recorder), at, allowance), recorder
-
-
-def only(results: list[Receipt | Exception]) -> Receipt:
-    (result,) = results
-    if isinstance(result, Exception):
-        raise result
-    return result
-
-
-def _decide_or_refuse(draft: Draft, call: Call) -> Receipt | Exception:
-    try:
-        return Receipt(_decide(draft, call, flush=draft.save))
-    except (LedgerError, TooSoon) as refusal:
-        return refusal
-
-
-def _decide(draft: Draft, call: Call, flush: Callable[[], None]) -> list[Outcome]:
-    outcomes: list[Outcome] = []
-    with draft.call(call.actor, call.waited_for):
-        for start in range(0, len(call.commands), CHUNK):
-            chunk = call.commands[start : start + CHUNK]
-            draft.prefetch(chunk)
-            if start:
-                flush()  # After the reads, so that this chunk is decided while the last is stored.
-            try:
-                for command in chunk:
-                    outcomes.append(decide(draft, command))  # noqa: PERF401 - counted on failure
-            except LedgerError as error:
-                raise error.in_row(len(outcomes) + 1) if call.batch else error from None
-            if call.progress:
-                call.progress(len(outcomes))
-    return outcomes

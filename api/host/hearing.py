@@ -2,11 +2,12 @@
 
 from functools import partial
 
+from idledger.ledger.calls import Call
 from idledger.ledger.commands import Command
 from idledger.ledger.database import Connection, Database
 from idledger.ledger.errors import LedgerError
 from idledger.ledger.names import Address, quoted
-from idledger.ledger.writer import Call, Store, Writer
+from idledger.ledger.writer import Store, Writer
 from idledger.projections.host import inbox, journal, store
 from idledger.projections.host.inbox import News
 

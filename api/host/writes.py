@@ -7,6 +7,7 @@ from functools import partial
 
 from idledger.api.host import hearing
 from idledger.api.host.transactions import Overtaken, patiently
+from idledger.ledger.calls import Call, Receipt, only
 from idledger.ledger.commands import Command
 from idledger.ledger.database import Connection, Database
 from idledger.ledger.decisions import Outcome
@@ -15,7 +16,7 @@ from idledger.ledger.errors import LedgerError
 from idledger.ledger.events import Aliased, Created, Deleted, Event
 from idledger.ledger.names import WORKSPACES
 from idledger.ledger.previews import Preview
-from idledger.ledger.writer import Call, Receipt, Store, Writer, only
+from idledger.ledger.writer import Store, Writer
 from idledger.projections import resolver
 from idledger.projections.host import journal, locks, sql, store
 from idledger.projections.host.carrier import Carrier, NoRow
