@@ -92,15 +92,22 @@ def stopped(cluster, mode):
 def frozen(cluster):
     """Its sockets stay open and nothing answers, as when a machine or a network hangs."""
     postmaster = int((cluster.data / "postmaster.pid").read_text().split()[0])
-    with psycopg.connect(cluster.url, autocommit=True) as server:
-        pids = [postmaster]
-        try:
-            os.kill(postmaster, signal.SIGSTOP)  # First, so that the list stays complete.
-            pids += [pid for (pid,) in server.execute("SELECT pid FROM pg_stat_activity")]
-            _signal(pids, signal.SIGSTOP)
-            yield
-        finally:
-            _signal(pids, signal.SIGCONT)
+    pids = set()
+
+    def all_stopped():
+        # Not pg_stat_activity: it lacks a backend that is still starting, which would then serve.
+        listing = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,stat="], text=True)
+        rows = [line.split() for line in listing.splitlines()]
+        running = {int(r[0]) for r in rows if str(postmaster) in r[:2] and r[2][0] not in "TZ"}
+        pids.update(running)
+        _signal(running, signal.SIGSTOP)
+        return not running
+
+    try:
+        wait_until(all_stopped, "PostgreSQL to freeze")
+        yield
+    finally:
+        _signal(pids, signal.SIGCONT)
 
 
 def _signal(pids, number):
