@@ -16,10 +16,12 @@ from idledger.api.honcho.keys import DENIED, Claims, live_claims, remint
 from idledger.api.honcho.names import Mention, Names, mentions_in
 from idledger.api.honcho.rewrite import Spell, rewrite
 from idledger.api.honcho.routes import MINT, PATH_NAMES
+from idledger.api.honcho.unclaimed import Watched, unclaimed_in
 from idledger.api.host.facade import Host
 from idledger.api.keys.claims import Grant
+from idledger.api.keys.rules import Places, place_key
 from idledger.ledger.errors import LedgerError
-from idledger.ledger.names import quoted
+from idledger.ledger.names import Kind, quoted
 from idledger.projections.facts import Facts
 
 PATIENCE = 30.0
@@ -32,6 +34,8 @@ class View(NamedTuple):
     names: Names
     key: Claims | str | None
     """What Honcho is shown, or why the key is denied. None if there is no genuine key."""
+    claimed: Places = Places()
+    """Where the key's claims lead. Empty for an admin key, and for one that is denied."""
 
     def outdated_by(self, later: "View") -> bool:
         spelled, spell = self.names.spell, later.names.spell
@@ -83,7 +87,12 @@ class Exchange:
 
         def question(facts: Facts) -> View:
             names = Names.place(workspace, mentions, facts)
-            return View(names, live_claims(grant, names.workspace, facts) if grant else None)
+            if grant is None:
+                return View(names, None)
+            key = place_key(grant, facts)
+            claims = live_claims(grant, key, names.workspace)
+            relied_on = grant.kind != "admin" and isinstance(claims, tuple)
+            return View(names, claims, key if relied_on else Places())
 
         return await self._head.ask(question)
 
@@ -96,14 +105,18 @@ class Exchange:
         return later.names.spell
 
     async def _attempt(self) -> None:
-        names, claims = self._view
+        names, claims, claimed = self._view
         key = self._sign(claims) if isinstance(claims, tuple) else DENIED
         scope, receive = self._request.rewritten(names.spell, key, self._confirm_more)
+        app = Watched(self._app, claimed, self._place_key) if unclaimed_in(claimed) else self._app
         try:
-            await self._app(scope, receive, holding(self._send, self._wanted, self._finish))
+            await app(scope, receive, holding(self._send, self._wanted, self._finish))
         except Exception:
             if self._withheld is None:  # Starlette raises again after it has answered 500.
                 raise
+
+    async def _place_key(self) -> Places:
+        return (await self._confirm()).claimed
 
     def _wanted(self, status: int) -> bool:
         route = self._route
@@ -118,6 +131,9 @@ class Exchange:
                 self._withheld = refusal
             else:
                 await answer.send(self._send)
+                if answer.status == 201:  # Or else the next request would wait for the recording.
+                    with suppress(LedgerError):
+                        self._ids.parts.cache.ask_soon(lambda _: None)
 
     async def _doubt(self, answer: Answer) -> View | LedgerError | None:
         """Whether the answer may be what a rename or a merge in mid-request made of it."""
@@ -153,7 +169,7 @@ class Exchange:
         return not (live and self._mentions <= in_path and answer.has_rows())
 
     async def _complete(self, answer: Answer) -> None:
-        names, key = self._view
+        names, key, _ = self._view
         if answer.status == 401 and isinstance(key, str):
             answer.replace({"detail": key})
         elif answer.status in (409, 500) and (deleted := names.deleted()):
@@ -167,4 +183,13 @@ class Exchange:
             answer.replace(answer.json | {"key": minted})
         elif answer.status < 300 and self._route.answers:
             with suppress(LedgerError):  # The write is done, so its answer goes out regardless.
-                await add_uids(self._ids, self._route.answers, answer)
+                await self._add_uids(self._route.answers, answer)
+
+    async def _add_uids(self, kind: Kind, answer: Answer) -> None:
+        home = self._view.names.workspace
+        if answer.status == 201 and (
+            uid := await self._head.new_uid(kind, home.uid if home else None, answer.json["id"])
+        ):
+            answer.replace(answer.json | {"uid": uid})
+        else:
+            await add_uids(self._ids, kind, answer)

@@ -14,6 +14,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from idledger.api.facade import Ledger
 from idledger.api.honcho.names import at_head
+from idledger.ledger.names import Kind
 from idledger.projections.cache import Question
 
 T = TypeVar("T")
@@ -28,6 +29,11 @@ _POSITION = b"""
 """
 # Planning is most of the query's cost. A plan made while the log is short must not go on scanning.
 _PREPARE = b"SET enable_seqscan = off; SET jit = off; PREPARE idledger_head AS" + _POSITION
+_NEW_UID = b"""
+    SELECT uid FROM idledger_host_inbox
+    WHERE op = 'create' AND kind = $1 AND (kind = 'workspace' OR workspace_uid = $2) AND name = $3
+    ORDER BY id DESC LIMIT 1
+"""
 
 
 class Head:
@@ -44,21 +50,25 @@ class Head:
         if self._free:
             position = cache.position
             answer = cache.peek(question)
-            if answer is not None and await self._position() == position:
+            if answer is not None and await self._value(self._sql) == str(position):
                 return answer
         return await at_head(self._ids, question)
 
-    async def _position(self) -> int | None:
+    async def new_uid(self, kind: Kind, workspace_uid: str | None, name: str) -> str | None:
+        """The uid of a row that Honcho has just inserted, if the log has yet to hear of it."""
+        return await self._value(_NEW_UID, kind, workspace_uid or "", name) if self._free else None
+
+    async def _value(self, sql: bytes, *parameters: str) -> str | None:
         self._free = False
         driver, self._driver = self._driver, None
         try:
             with suppress(psycopg.Error, SQLAlchemyError, TimeoutError):
                 driver = driver or await asyncio.to_thread(self._connect)
                 async with asyncio.timeout(PATIENCE):
-                    result, *_ = await _query(driver.pgconn, self._sql)
+                    result, *_ = await _query(driver.pgconn, sql, parameters)
                 self._driver = driver
                 if result.status == ExecStatus.TUPLES_OK and result.ntuples:
-                    return int(result.get_value(0, 0) or 0)
+                    return str(result.get_value(0, 0), "ascii")
             return None
         finally:
             self._free = True
@@ -77,9 +87,9 @@ class Head:
         return driver
 
 
-async def _query(connection: Any, sql: bytes) -> list[Any]:
+async def _query(connection: Any, sql: bytes, parameters: tuple[str, ...]) -> list[Any]:
     loop, readable, socket = asyncio.get_running_loop(), asyncio.Event(), connection.socket
-    connection.send_query(sql)
+    connection.send_query_params(sql, [text.encode() for text in parameters])
     loop.add_reader(socket, readable.set)
     try:
         results: list[Any] = []

@@ -9,7 +9,7 @@ from idledger.api.facade import Ledger
 from idledger.api.host.facade import Host
 from idledger.api.keys.claims import Grant, grant_from
 from idledger.api.keys.places import Place, place_reference, scope_within
-from idledger.api.keys.rules import DENIALS, place_key, reaches_something
+from idledger.api.keys.rules import DENIALS, Places, reaches_something
 from idledger.ledger.names import WORKSPACES, Kind
 from idledger.projections.facts import Facts
 
@@ -23,11 +23,10 @@ DENIED = "denied"
 _NOBODY = f"nobody/{secrets.token_hex(16)}"
 
 
-def live_claims(grant: Grant, workspace: Place | None, facts: Facts) -> Claims | str:
+def live_claims(grant: Grant, key: Places, workspace: Place | None) -> Claims | str:
     """The same reach in live names, with no expiry. Or else why the key is denied."""
     if grant.staff:
         return DENIALS["staff_key"]
-    key = place_key(grant, facts)
     if grant.kind != "admin" and key.workspace is not None:
         if not reaches_something(key):
             return DENIALS["reaches_nothing"]

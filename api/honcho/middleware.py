@@ -91,7 +91,7 @@ class HonchoMiddleware:
         if found is None and is_addition(request.method, path):
             await self._additions(request.scope, request.receive, send)
             return
-        grant = self._grant(request.scope)
+        grant = None if self._auth is False else self._grant(request.scope)
         if self._auth and grant is None:  # Honcho will refuse, so there is nothing to look up.
             await self.app(with_key(request.scope, DENIED), request.receive, send)
             return

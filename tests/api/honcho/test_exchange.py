@@ -10,7 +10,8 @@ from starlette.responses import StreamingResponse
 from starlette.testclient import TestClient
 
 from idledger.api import HonchoMiddleware, connect
-from tests.support import SECRET, sql
+from tests.servers import bearer
+from tests.support import SECRET, host_key, sql
 
 W = "/v3/workspaces/acme"
 UPLOAD = f"{W}/sessions/s1/messages/upload"
@@ -70,6 +71,24 @@ def test_a_write_that_succeeded_is_never_repeated(client, honcho, rename):
     honcho.will_answer(201, after=partial(rename, "talk"))
     assert client.post(f"{W}/sessions/s1/messages").status_code == 201
     assert len(honcho.seen) == 1
+
+
+@pytest.mark.parametrize("media_type", ["application/json", "text/event-stream"])
+@pytest.mark.parametrize(("taken_by", "status"), [("rename", 401), ("create", 200), (None, 200)])
+def test_a_key_for_an_unclaimed_name_reads_only_its_own(
+    ids, minted, rename, media_type, taken_by, status
+):
+    async def honcho(scope, receive, send):
+        if taken_by == "rename":
+            rename("s2")
+        elif taken_by == "create":
+            ids.create("acme", session="s2")
+        await StreamingResponse(["private"], media_type=media_type)(scope, receive, send)
+
+    client = TestClient(HonchoMiddleware(honcho, ids))
+    key = host_key(minted, w="acme", s="s2")
+    answer = client.get(f"{W}/sessions/s2/messages/m", headers=bearer(key))
+    assert (answer.status_code, "private" in answer.text) == (status, status == 200)
 
 
 def test_other_failures_pass_as_they_are(client, honcho):

@@ -58,6 +58,22 @@ def test_a_lost_connection_costs_one_trip_the_long_way(ask, ids):
     assert [ask(), ask()] == [("acme", True), ("acme", False)]
 
 
+def test_a_new_rows_uid_is_known_before_the_log_has_it(ids):
+    acme, insert = ids.resolve("acme").uid, "INSERT INTO {} VALUES (repeat('{}', 21), 'new'{})"
+    sql(ids, insert.format("tenants (id, name)", "n", ""))
+    for table, id_, workspace in [("rooms", "s", "acme"), ("rooms", "x", "new")]:
+        sql(ids, insert.format(f"{table} (id, name, workspace_name)", id_, f", '{workspace}'"))
+    head = Head(ids)
+
+    def uids():
+        asked = [("workspace", None), ("session", acme), ("peer", acme)]
+        return [asyncio.run(head.new_uid(kind, within, "new")) for kind, within in asked]
+
+    assert uids() == ["n" * 21, "s" * 21, None]
+    assert ids.resolve("acme", session="new").uid == "s" * 21
+    assert uids() == [None] * 3
+
+
 def test_a_crowd_all_get_answers(ids):
     head = Head(ids)
     ids.resolve("acme")

@@ -114,6 +114,21 @@ def test_old_keys_do_not_reach_a_namesake(site):
     sdk(site, "again", site.ids.mint("again", session="s1", version=1)).session("s1")
 
 
+def test_a_key_for_an_unclaimed_name_writes_nothing_into_what_is_renamed_to_it(site):
+    owner = sdk(site, "taken")
+    alice, s1 = owner.peer("alice"), owner.session("s1")
+    body = {"messages": [{"peer_id": "alice", "content": "let me in"}]}
+    with site.server.client(host_key(now() - 60, w="taken", s="s2")) as stranger:
+        with ThreadPoolExecutor() as pool, held(site, "saying") as at_the_write:
+            sent = pool.submit(
+                stranger.post, "/v3/workspaces/taken/sessions/s2/messages", json=body
+            )
+            at_the_write()
+            site.ids.rename("taken", session="s1", to="s2")
+        assert sent.result().status_code == 401
+    assert list(s1.messages(filters={"peer_id": alice.id})) == []
+
+
 def test_version_2_keys_only_once_a_workspace_is_opted_in(site):
     alice = sdk(site, "modern").peer("alice")
 

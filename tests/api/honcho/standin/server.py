@@ -119,7 +119,9 @@ async def chat(peer_id: str, body: Json):
 
 
 @app.post(W + "/sessions")
-async def session(workspace_id: str, body: Json):
+async def session(workspace_id: str, body: Json, response: Response):
+    if not await run(select(Session).filter_by(name=body["id"], workspace_name=workspace_id)):
+        response.status_code = 201
     return await get_or_create(Session, body["id"], workspace_name=workspace_id)
 
 
