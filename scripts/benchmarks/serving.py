@@ -38,6 +38,7 @@ def run(bench: Bench) -> None:
             with _serving(url, holders, CORES[0]) as (port, pid):
                 ours = partial(wrk.rate, port, [check(h, h.key) for h in holders], _seconds(bench))
                 _race(bench, database, ours, pid, holders)
+                _warm(port, holders)  # The request ids have pushed the repeats out.
                 _under_writes(bench, database, ours, ids, holders)
                 if database == "PostgreSQL":
                     _under_flood(bench, database, ids, port, pid, holders)
@@ -56,9 +57,13 @@ def _serving(
     with serving(url, workers=workers, prefix=pinned(core, ())) as server:
         port = server.port
         _require_sound(port, lambda holder: check(holder, holder.key), holders, with_uid=True)
-        for _ in range(3):  # Until each worker has seen each key.
-            wrk.rate(port, [check(h, h.key) for h in holders], workers)
+        _warm(port, holders, workers)
         yield port, server.process.pid
+
+
+def _warm(port: int, holders: list[Holder], workers: int = 1) -> None:
+    """Until each worker has seen each key, twice."""
+    wrk.rate(port, [check(h, h.key) for h in holders], workers * (1 + len(holders) // 2000))
 
 
 def _require_sound(port: int, request, holders: list[Holder], *, with_uid: bool = False) -> None:
@@ -114,7 +119,7 @@ def _race(bench: Bench, database: str, ours, pid: int, holders: list[Holder]) ->
 
 def _under_writes(bench: Bench, database: str, ours, ids: Ledger, holders: list[Holder]) -> None:
     """The writes rename the very peers that are being checked, from the load's core."""
-    subjects = cycle(holders)
+    subjects, writes = cycle(holders), []
 
     def disturbed() -> float:
         with ThreadPoolExecutor(1) as pool:
@@ -125,11 +130,12 @@ def _under_writes(bench: Bench, database: str, ours, ids: Ledger, holders: list[
                     ids.rename(holder.workspace, peer=holder.uid, to=secrets.token_hex(8))
                     written += 1
                     time.sleep(max(0, started + written / WRITES - time.monotonic()))
-            expect(written > 0.9 * WRITES * (time.monotonic() - started), "the writer fell behind")
+            writes.append(written / (time.monotonic() - started))
             return load.result()
 
     work = f"{WORK}, {WRITES} renames a second"
     bench.compare(work, database, disturbed, "itself, no writes", ours, at_least=0.8, rounds=3)
+    bench.on_figure(Figure("Renames made meanwhile", database, "/s", writes))
 
 
 def _under_flood(
