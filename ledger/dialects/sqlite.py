@@ -24,11 +24,11 @@ class SQLite(Dialect):
 
     def __init__(self, url: URL, *, create: bool) -> None:
         path = Path(url.database or "").expanduser().absolute()
-        if not (path.parent.is_dir() if create else path.exists()):
-            missing = (
-                f"folder {path.parent}" if create else f"ledger at {path}: run `idledger init`"
-            )
-            raise LedgerError("unavailable", f"there is no {missing}")
+        if not create and not path.exists():
+            advice = "set IDLEDGER_DATABASE_URL to yours, or make one with `idledger init`"
+            raise LedgerError("unavailable", f"there is no ledger at {path}: {advice}")
+        if not path.parent.is_dir():
+            raise LedgerError("unavailable", f"there is no folder {path.parent}")
         self.engine = create_engine(
             url.set(database=str(path)),
             connect_args={"timeout": LOCK_PATIENCE, "check_same_thread": False},
