@@ -23,7 +23,7 @@ from idledger.ledger.statements import Change, Insert
 # statistics, and a plan cached for a small table would go on scanning it.
 _BY_INDEX = (
     "SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; "
-    "SET LOCAL enable_mergejoin = off; SET LOCAL jit = off; "
+    "SET LOCAL enable_mergejoin = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off; "
     "SET LOCAL plan_cache_mode = force_generic_plan"
 )
 _BEGIN = (

@@ -6,6 +6,7 @@ from sqlalchemy import event
 from idledger.api import connect
 from idledger.ledger.commands import Command
 from idledger.ledger.names import Address
+from idledger.projections.entities import newest_aliases
 from tests.support import SECRET, sql
 
 
@@ -90,3 +91,15 @@ def test_a_batch_does_not_query_row_by_row(metered):
         metered.ids.execute_all(batch)
         queries = [text for text in metered.statements if text.split()[0] in ("SELECT", "WITH")]
         assert 0 < len(queries) < 15, batch[0].op
+
+
+def test_postgresql_reads_only_the_newest_aliases_before_it_has_statistics(postgres_url):
+    read = "SELECT idx_tup_fetch + seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = $1"
+    with connect(postgres_url) as ids:
+        uid = ids.create("acme").uid
+        ids.apply({"op": "rename", "workspace": uid, "to": f"name-{n}"} for n in range(10_000))
+        with ids.parts.database.transaction() as connection:
+            ((before,),) = connection.query(read, "idledger_aliases")
+            assert len(newest_aliases(connection, [uid])[uid]) == 100
+            ((after,),) = connection.query(read, "idledger_aliases")
+    assert after - before < 300
