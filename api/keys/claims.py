@@ -111,7 +111,8 @@ def grant_from(claims: dict[str, Any]) -> Grant:
         kind = (
             "session" if session else "peer" if peer else "workspace" if workspace else "unscoped"
         )
-    expires, not_before = _time(present, "exp", math.inf), _time(present, "nbf", -math.inf)
+    expires = _time(present, "exp") if "exp" in present else math.inf
+    not_before = _time(present, "nbf") if "nbf" in present else -math.inf
     return Grant(
         kind, version, workspace, peer, session, _minted(present), expires, not_before, subject
     )
@@ -144,13 +145,13 @@ def _text(claims: dict[str, Any], claim: str) -> str | None:
 
 def _minted(claims: dict[str, Any]) -> float | None:
     if "t" not in claims:
-        return _time(claims, "iat", 0) if "iat" in claims else None
+        return _time(claims, "iat") if "iat" in claims else None
     # Hosts accept any text here. A key whose text is no time is treated as having none.
     return _iso(_text(claims, "t") or "")
 
 
-def _time(claims: dict[str, Any], claim: str, absent: float) -> float:
-    value = claims.get(claim, absent)
+def _time(claims: dict[str, Any], claim: str) -> float:
+    value = claims[claim]
     if isinstance(value, str):
         value = _iso(value)
     if isinstance(value, bool) or not isinstance(value, int | float):

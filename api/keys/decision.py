@@ -28,7 +28,7 @@ class Caller(Target):
     """Whether the key spells a name that is no longer the live one."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Decision:
     """True if allowed. A denial has a `code` and a `message`, and never a target."""
 

@@ -55,7 +55,7 @@ def scope_within(workspace: Place | None, kind: Kind) -> str | None:
     """The scope of this kind in that workspace. None if there is no such workspace yet."""
     if kind == "workspace":
         return WORKSPACES
-    return scope_of(kind, workspace.uid) if workspace and workspace.uid else None
+    return scope_of(kind, workspace.survivor.uid) if workspace and workspace.survivor else None
 
 
 def place_reference(facts: Facts, scope: str | None, reference: str) -> Place:
@@ -112,5 +112,5 @@ def _undated(facts: Facts, scope: str, name: str) -> Place:
 def _reached(
     facts: Facts, scope: str, text: str, owner: EntityFact, tenure: Tenure | None = None
 ) -> Place:
-    survivor = facts.survivor(scope, owner)
+    survivor = facts.survivor(scope, owner) if owner.survivor else owner
     return Place("deleted" if survivor.deleted else "live", text, owner, survivor, tenure)

@@ -1,6 +1,5 @@
 """May this key do that? A pure function of the key, the request and the facts."""
 
-from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from idledger.api.keys.claims import Grant
@@ -62,6 +61,9 @@ class Places(NamedTuple):
         return fields
 
 
+NOWHERE = Places()
+
+
 class Ruling(NamedTuple):
     """A decision with its grounds."""
 
@@ -85,10 +87,10 @@ def judge(grant: Grant, request: Request, facts: Facts) -> Ruling:
     if request.workspace:
         facts.expect(WORKSPACES, request.workspace)
     key = place_key(grant, facts, expecting=request)
-    asked = Places()
+    asked = NOWHERE
     rule = _by_kind(grant, request, key)
     if rule in (None, "admin") and request.workspace:
-        asked = _place(request, lambda scope, text: place_reference(facts, scope, text))
+        asked = _place_request(request, facts)
     rule = rule or _by_scope(grant, key, asked)
     caller = caller_of(grant, key)
     if rule in DENIALS:
@@ -127,32 +129,36 @@ def _match(claimed: Place | None, asked: Place | None) -> bool:
 def place_key(grant: Grant, facts: Facts, expecting: Request | None = None) -> Places:
     """The workspace is placed first, then the peer or session within it."""
     if not grant.workspace:
-        return Places()
+        return NOWHERE
     workspace = place_claim(facts, WORKSPACES, grant, grant.workspace)
     if not workspace.usable:
         return Places(workspace)
-
-    def within(kind: Kind, claim: str | None, expected: str | None) -> Place | None:
-        if not claim:
-            return None
-        scope = scope_within(workspace, kind)
-        if scope and expected:
-            facts.expect(scope, expected)
-        return place_claim(facts, scope, grant, claim)
-
-    peer = within("peer", grant.peer, expecting and expecting.peer)
-    return Places(
-        workspace, peer, within("session", grant.session, expecting and expecting.session)
-    )
+    peer = session = None
+    if grant.peer:
+        scope = _expect(facts, workspace, "peer", expecting and expecting.peer)
+        peer = place_claim(facts, scope, grant, grant.peer)
+    if grant.session:
+        scope = _expect(facts, workspace, "session", expecting and expecting.session)
+        session = place_claim(facts, scope, grant, grant.session)
+    return Places(workspace, peer, session)
 
 
-def _place(request: Request, place: Callable[[str | None, str], Place]) -> Places:
-    workspace = place(WORKSPACES, request.workspace or "")
-    return Places(
-        workspace,
-        place(scope_within(workspace, "peer"), request.peer) if request.peer else None,
-        place(scope_within(workspace, "session"), request.session) if request.session else None,
-    )
+def _expect(facts: Facts, workspace: Place, kind: Kind, reference: str | None) -> str | None:
+    """The scope of this kind. The request's reference in it will be loaded with the key's."""
+    scope = scope_within(workspace, kind)
+    if scope and reference:
+        facts.expect(scope, reference)
+    return scope
+
+
+def _place_request(request: Request, facts: Facts) -> Places:
+    workspace = place_reference(facts, WORKSPACES, request.workspace or "")
+    peer = session = None
+    if request.peer:
+        peer = place_reference(facts, scope_within(workspace, "peer"), request.peer)
+    if request.session:
+        session = place_reference(facts, scope_within(workspace, "session"), request.session)
+    return Places(workspace, peer, session)
 
 
 def reaches_something(key: Places) -> bool:
@@ -161,5 +167,7 @@ def reaches_something(key: Places) -> bool:
 
 
 def caller_of(grant: Grant, key: Places) -> Caller:
-    via_alias = grant.version == 1 and any(p and p.name not in (None, p.text) for p in key)
-    return Caller(*key.names(), grant.kind, grant.version, via_alias)  # type: ignore[call-arg, arg-type]
+    names, spelled = key.names(), (grant.workspace, grant.peer, grant.session)
+    live = (names[0] or grant.workspace, names[2] or grant.peer, names[4] or grant.session)
+    via_alias = grant.version == 1 and live != spelled
+    return Caller(*names, grant.kind, grant.version, via_alias)  # type: ignore[call-arg, arg-type]
