@@ -38,11 +38,11 @@ class Reading:
         address = Address.of(workspace, peer, session)
         if at is not None:
             when = parse_when(at)
-            with self.parts.database.connect() as connection:
+            with self.parts.database.lookups() as connection:
                 now = Past(connection).holder(WORKSPACES, workspace)
                 return Past(connection, when).resolve(address, now)
         found = self._locate(address)
-        with self.parts.database.connect() as connection:
+        with self.parts.database.lookups() as connection:
             return entities.read(connection, address.kind, found.workspace, found.survivor.uid)
 
     def list(
@@ -59,7 +59,7 @@ class Reading:
         within = self.parts.cache.ask(
             lambda facts: None if workspace is None else facts.locate(Address.of(workspace)).owner
         )
-        with self.parts.database.connect() as connection:
+        with self.parts.database.lookups() as connection:
             return entities.page(connection, kind if within else "workspace", within, limit, cursor)
 
     def history(
@@ -75,7 +75,7 @@ class Reading:
         """An entity's events, oldest first, with those of the peers merged into it."""
         uid = self._locate(Address.of(workspace, peer, session), past=True).survivor.uid
         after = position_in(cursor)
-        with self.parts.database.connect() as connection:
+        with self.parts.database.lookups() as connection:
             return history.events_of(connection, uid, after, limit, newest_first=newest_first)
 
     def story(
@@ -84,7 +84,7 @@ class Reading:
         """Each name that an entity has had and each merge, with their periods."""
         address = Address.of(workspace, peer, session)
         home, _, survivor = self._locate(address, past=True)
-        with self.parts.database.connect() as connection:
+        with self.parts.database.lookups() as connection:
             return stories.of_entity(Past(connection), address.kind, home.uid, survivor.uid)
 
     def name_story(
@@ -99,7 +99,7 @@ class Reading:
         address = Address.of(workspace, peer, session)
         home = "" if address.kind == "workspace" else self.workspace_uid(workspace)
         only = None if within is None else self.workspace_uid(within)
-        with self.parts.database.connect() as connection:
+        with self.parts.database.lookups() as connection:
             return stories.of_name(Past(connection), address, home, only)
 
     def search(

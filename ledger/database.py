@@ -146,6 +146,14 @@ class Database:
             connection.query("ROLLBACK")
 
     @contextmanager
+    def lookups(self) -> Iterator[Connection]:
+        """Reads that keep to the indexes, also while the statistics are missing or out of date."""
+        with self.connect() as connection, self._rolled_back_on_error(connection):
+            connection.query(self.dialect.begin_lookups)
+            yield connection
+            connection.query("COMMIT")  # A rollback would drop the prepared statements.
+
+    @contextmanager
     def _rolled_back_on_error(self, connection: Connection) -> Iterator[None]:
         try:
             yield

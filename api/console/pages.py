@@ -41,7 +41,7 @@ def home(
         matches = ids.search(q, workspace=within, limit=PAGE, cursor=cursor)
         return render(request, "search", q=q, matches=matches)
     events = ids.events(within, limit=PAGE, cursor=cursor, newest_first=True)
-    with ids.parts.database.connect() as connection:
+    with ids.parts.database.lookups() as connection:
         workspaces = entities.called(connection, {event.workspace_uid for event in events})
     return render(request, "activity", events=events, workspaces=workspaces, within=within)
 

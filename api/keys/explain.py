@@ -96,7 +96,7 @@ def explain(
         if ruling.key.workspace and ruling.key.workspace.uid != within:
             ruling = _veiled(ruling)
             steps.append(Step("key", "uid", "It does not lead to this workspace.", ok=False))
-    with parts.database.connect() as connection:
+    with parts.database.lookups() as connection:
         past = Past(connection)
         steps += _steps(past, ruling.key, grant) + _steps(past, ruling.request, None)
         event, remedy = _cause(past, ruling, steps)

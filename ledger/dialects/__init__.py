@@ -60,6 +60,7 @@ class Dialect(ABC):
     error: type[Exception]
     engine: Engine
     begin_snapshot: str
+    begin_lookups: str
 
     @abstractmethod
     def execute(self, driver: Any, sql: str, values: Sequence[Any] = ()) -> list[Any]:

@@ -64,6 +64,7 @@ class PostgreSQL(Dialect):
     name = "postgresql"
     error = psycopg.Error
     begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+    begin_lookups = f"BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; {_BY_INDEX}"
 
     def __init__(self, url: URL) -> None:
         self.engine = create_engine(url.set(drivername="postgresql+psycopg"), **POOL)

@@ -20,7 +20,7 @@ from idledger.ledger.statements import Change, Insert
 class SQLite(Dialect):
     name = "sqlite"
     error = sqlite3.Error
-    begin_snapshot = "BEGIN"
+    begin_snapshot = begin_lookups = "BEGIN"
 
     def __init__(self, url: URL, *, create: bool) -> None:
         path = Path(url.database or "").expanduser().absolute()

@@ -6,6 +6,7 @@ from sqlalchemy import event
 from idledger.api import connect
 from idledger.ledger.commands import Command
 from idledger.ledger.names import Address
+from idledger.projections import history
 from idledger.projections.entities import newest_aliases
 from tests.support import SECRET, sql
 
@@ -103,3 +104,19 @@ def test_postgresql_reads_only_the_newest_aliases_before_it_has_statistics(postg
             assert len(newest_aliases(connection, [uid])[uid]) == 100
             ((after,),) = connection.query(read, "idledger_aliases")
     assert after - before < 300
+
+
+def test_postgresql_scans_no_table_for_a_history_whatever_its_statistics_say(postgres_url):
+    with connect(postgres_url) as ids:
+        ids.create("acme")
+        uid = ids.create("acme", peer="alice").uid
+        sql(ids, "ANALYZE")
+        for _ in range(10):  # Until the plans are cached, for tables that are tiny.
+            ids.history("acme", peer="alice")
+        ids.apply({"op": "create", "workspace": "acme", "peer": f"p{n}"} for n in range(5000))
+        with ids.parts.database.lookups() as connection:
+            read = "SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = $1"
+            before = connection.query(read, "idledger_events")
+            events = history.events_of(connection, uid, 0, None, newest_first=False)
+            assert connection.query(read, "idledger_events") == before
+    assert [event.name for event in events] == ["alice"]
